@@ -1,0 +1,44 @@
+//! `seqrec evaluate`.
+
+use anyhow::Result;
+use seqrec::data::Stage;
+use seqrec::{Config, Recommender};
+use serde_json::json;
+
+use crate::args::{EvaluateArgs, data_named};
+use crate::output::{note, print, print_json};
+use crate::progress::Reporter;
+use crate::tables;
+
+pub fn run(args: &EvaluateArgs) -> Result<()> {
+    args.compute.install(|device| {
+        let recommender = Recommender::load(&args.model_file, device)?;
+        let data =
+            data_named(args.dataset.as_deref(), Config::from_toml(recommender.config())?.data)?;
+        let mut reporter = Reporter::new();
+        let dataset = args.data.store(None).load(&data, &mut |progress| reporter.show(progress))?;
+
+        let mut settings = recommender.eval_settings().clone();
+        settings.seen_items = args.seen.or(settings.seen_items);
+        let test = recommender.evaluate(&dataset, Stage::Test, &settings)?;
+        let is_training_data = test.protocol.fingerprint == recommender.fingerprint();
+        if !is_training_data {
+            note(
+                "Note: this is not the data that the model was trained on. The figures are not \
+                 comparable with its run's, and are too high if it was trained on these targets.",
+            );
+        }
+        if args.json {
+            print_json(&json!({
+                "model": recommender.settings().name(),
+                "dataset": data.dataset,
+                "is_training_data": is_training_data,
+                "device": seqrec::device_name(device),
+                "test": test,
+            }))?;
+        } else {
+            print(tables::metrics(&[("test", &test)]))?;
+        }
+        Ok(())
+    })
+}

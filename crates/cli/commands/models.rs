@@ -1,0 +1,38 @@
+//! `seqrec models`.
+
+use anyhow::Result;
+use seqrec::data::KnownDataset;
+use seqrec::models::ModelSettings;
+use seqrec::{Config, Overrides};
+use serde_json::json;
+
+use crate::args::ModelsArgs;
+use crate::output::{print, print_json};
+use crate::presets;
+use crate::tables::table;
+
+pub fn run(args: &ModelsArgs) -> Result<()> {
+    let Some(model) = &args.model else { return list(args.json) };
+    let mut overrides = Overrides::default();
+    overrides.set(&format!("data.dataset={}", args.dataset))?;
+    overrides.set(&format!("model.name={model}"))?;
+    let config = presets::resolve(&overrides)?;
+    Ok(if args.json { print_json(&config) } else { print(config.to_toml().trim_end()) }?)
+}
+
+fn list(as_json: bool) -> Result<()> {
+    let models = ModelSettings::all().into_iter().map(|model| {
+        let datasets = KnownDataset::ALL
+            .into_iter()
+            .filter(|&data| Config::default_model(data) == model.name());
+        (model.name(), model.summary(), datasets.map(KnownDataset::name).collect::<Vec<_>>())
+    });
+    if as_json {
+        let models = models.map(|(name, summary, datasets)| json!({ "name": name, "summary": summary, "default_for": datasets }));
+        return Ok(print_json(&json!({ "models": models.collect::<Vec<_>>() }))?);
+    }
+    let rows = models.map(|(name, summary, datasets)| {
+        [name.to_owned(), summary.to_owned(), datasets.join(", ")]
+    });
+    Ok(print(table(["model", "", "default for"], 3, rows))?)
+}

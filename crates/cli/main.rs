@@ -1,0 +1,45 @@
+//! The `seqrec` program: arguments in, tables and JSON out. The work is in the libraries.
+
+mod args;
+mod commands;
+mod output;
+mod presets;
+mod progress;
+mod tables;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+
+// A step makes and frees hundreds of buffers. System allocators hand such sizes back to the
+// kernel, and then pay for the page faults again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Train(args) => commands::train::run(&args),
+        Command::Evaluate(args) => commands::evaluate::run(&args),
+        Command::Recommend(args) => commands::recommend::run(&args),
+        Command::Inspect(args) => commands::inspect::run(&args),
+        Command::Fetch(args) => commands::fetch::run(&args),
+        Command::Models(args) => commands::models::run(&args),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // The reader, such as `head`, has all that it wants.
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    if error.is::<commands::train::Interrupted>() {
+        output::note(&error);
+        return ExitCode::from(commands::train::INTERRUPTED_STATUS);
+    }
+    output::note(format_args!("error: {error:#}"));
+    ExitCode::FAILURE
+}

@@ -1,0 +1,15 @@
+//! The files in `configs/`, built into the program.
+
+use anyhow::{Context, Result};
+use seqrec::{Config, Overrides};
+
+static PRESETS: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/configs");
+
+/// The preset of the dataset and model that `overrides` name, with `overrides` on top.
+pub fn resolve(overrides: &Overrides) -> Result<Config> {
+    let defaults = Config::named_by(overrides)?;
+    let name = format!("{}/{}.toml", defaults.data.dataset, defaults.model.name());
+    let preset = PRESETS.get_file(&name).and_then(|file| file.contents_utf8());
+    let preset = Overrides::from_toml(preset.with_context(|| format!("no preset {name}"))?)?;
+    Ok(defaults.with(&preset)?.with(overrides)?)
+}

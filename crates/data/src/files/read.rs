@@ -1,0 +1,92 @@
+//! Streaming a file's lines into a log.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::Source;
+use super::archive::with_unpacked;
+use super::formats::BadLine;
+use crate::{Log, Timestamp};
+
+/// The longest line that is read. The longest reviews are a thousandth of this.
+pub const MAX_LINE_BYTES: usize = 16 << 20;
+
+/// A file that could not be read as a log.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum ReadError {
+    #[error("cannot read {path}: {cause}")]
+    Open { path: PathBuf, cause: io::Error },
+    #[error("{path} is cut off or damaged after line {line}: {cause}")]
+    Damaged { path: PathBuf, line: usize, cause: io::Error },
+    #[error("{path} is empty")]
+    Empty { path: PathBuf },
+    #[error("{path}, line {line}, {problem}")]
+    Line { path: PathBuf, line: usize, problem: String },
+}
+
+/// Reads a file in the format of `source`: plain, gzipped or zipped. Blank lines are skipped.
+pub fn read_log(path: &Path, source: &Source) -> Result<Log, ReadError> {
+    with_unpacked(path, source.unpacked_name, |bytes, _| read_lines(path, source, bytes))
+        .map_err(|cause| ReadError::Open { path: path.to_owned(), cause })?
+}
+
+/// Reads a small text file, as an editor on any platform saved it.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    io::read_to_string(as_utf8(std::fs::File::open(path)?))
+}
+
+fn as_utf8(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+fn read_lines(path: &Path, source: &Source, bytes: &mut dyn Read) -> Result<Log, ReadError> {
+    let mut text = BufReader::with_capacity(1 << 16, as_utf8(bytes));
+    let (mut log, mut buffer, mut previous) = (Log::default(), Vec::new(), None);
+    for line in 1.. {
+        let damaged = |cause| ReadError::Damaged { path: path.to_owned(), line: line - 1, cause };
+        buffer.clear();
+        let mut limited = text.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+        if limited.read_until(b'\n', &mut buffer).map_err(damaged)? == 0 {
+            break;
+        }
+        if let Err(BadLine(problem)) = push_line(&mut log, source, &buffer, &mut previous) {
+            return Err(ReadError::Line { path: path.to_owned(), line, problem });
+        }
+    }
+    match log.counts().events {
+        0 => Err(ReadError::Empty { path: path.to_owned() }),
+        _ => Ok(log),
+    }
+}
+
+fn push_line(
+    log: &mut Log,
+    source: &Source,
+    line: &[u8],
+    previous: &mut Option<Timestamp>,
+) -> Result<(), BadLine> {
+    if line.len() > MAX_LINE_BYTES {
+        return Err(BadLine(format!("longer than the limit of {MAX_LINE_BYTES} bytes")));
+    }
+    let ended = line.ends_with(b"\n");
+    let parsed = source.format.parse(line.trim_ascii()).map_err(|BadLine(problem)| {
+        BadLine(if ended { problem } else { format!("{problem}; the file looks cut off") })
+    });
+    let Some(row) = parsed? else { return Ok(()) };
+    // A file that stops inside its last number still parses, with a time decades too early.
+    if !ended && previous.is_some_and(|previous| lost_digits(row.time, previous)) {
+        let problem = "the time is far too early and the line has no end: the file looks cut off";
+        return Err(BadLine(format!("{problem} (if it is whole, add a line break)")));
+    }
+    *previous = Some(row.time);
+    log.push(&row.user, &row.item, row.time);
+    Ok(())
+}
+
+fn lost_digits(time: Timestamp, previous: Timestamp) -> bool {
+    const REAL_DATE: i64 = 100_000_000 * Timestamp::SECOND;
+    previous.micros() >= REAL_DATE && time.micros() < previous.micros() / 5
+}

@@ -1,0 +1,87 @@
+//! What one user did.
+
+use crate::{ItemId, Timestamp};
+
+/// An item at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// What was rated, viewed or bought.
+    pub item: ItemId,
+    /// When.
+    pub time: Timestamp,
+}
+
+/// Events in time order, as a model's input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct History<'a> {
+    /// Invented events that come before the real ones (SeTsRec), oldest first.
+    pub pseudo: Vec<Event>,
+    /// The real events, oldest first.
+    pub events: &'a [Event],
+}
+
+impl<'a> History<'a> {
+    /// A history of real events alone.
+    pub fn new(events: &'a [Event]) -> Self {
+        Self { pseudo: Vec::new(), events }
+    }
+
+    /// The number of events, pseudo ones included.
+    pub fn len(&self) -> usize {
+        self.pseudo.len() + self.events.len()
+    }
+
+    /// Whether there are no events.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The pseudo events, then the real ones.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Event> {
+        self.pseudo.iter().chain(self.events)
+    }
+
+    /// The items that the user really had.
+    pub fn seen(&self) -> ItemSet {
+        self.events.iter().map(|event| event.item).collect()
+    }
+}
+
+/// Distinct items, in ascending order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ItemSet(Box<[ItemId]>);
+
+impl ItemSet {
+    /// The items, ascending.
+    pub fn as_slice(&self) -> &[ItemId] {
+        &self.0
+    }
+
+    /// Whether `item` is in the set.
+    pub fn contains(&self, item: ItemId) -> bool {
+        self.0.binary_search(&item).is_ok()
+    }
+
+    /// The item that has `n` smaller items outside the set, and is outside it too.
+    pub(crate) fn nth_outside(&self, n: usize) -> ItemId {
+        let (mut low, mut high) = (0, self.0.len());
+        while low < high {
+            let middle = (low + high) / 2;
+            if self.0[middle].index() - middle <= n {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        ItemId((n + low) as u32)
+    }
+}
+
+impl FromIterator<ItemId> for ItemSet {
+    fn from_iter<I: IntoIterator<Item = ItemId>>(items: I) -> Self {
+        let mut items: Vec<_> = items.into_iter().collect();
+        items.sort_unstable();
+        items.dedup();
+        Self(items.into())
+    }
+}

@@ -1,0 +1,81 @@
+//! Dense ids, and the strings that they stand for.
+
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! dense_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            /// The id as an index.
+            pub const fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Vocabulary<$name> {
+            /// The string that `id` stands for. Panics if `id` is from a larger vocabulary.
+            pub fn name(&self, id: $name) -> &str {
+                &self.names[id.index()]
+            }
+
+            /// The dense id of a string, if it is known.
+            pub fn get(&self, name: &str) -> Option<$name> {
+                let found = self.names.binary_search_by(|known| id_order(known, name));
+                found.ok().map(|index| $name(index as u32))
+            }
+        }
+    };
+}
+
+dense_id! {
+    /// An item's row in the catalogue.
+    ItemId
+}
+dense_id! {
+    /// A user's place in a dataset.
+    UserId
+}
+
+/// Shorter ids first, so that plain numbers are in numeric order.
+pub(crate) fn id_order(a: &str, b: &str) -> Ordering {
+    (a.len(), a).cmp(&(b.len(), b))
+}
+
+/// The strings behind dense ids.
+///
+/// They are numbered in sorted order, so the order of a file's rows changes no id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Vocabulary<Id> {
+    names: Arc<[Box<str>]>,
+    #[serde(skip)]
+    id: PhantomData<Id>,
+}
+
+impl<Id> Vocabulary<Id> {
+    pub(crate) fn from_sorted(names: Vec<Box<str>>) -> Self {
+        Self { names: names.into(), id: PhantomData }
+    }
+
+    /// The number of ids.
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Whether there are no ids.
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    /// The strings, in the order of their ids.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.names.iter().map(AsRef::as_ref)
+    }
+}

@@ -1,0 +1,72 @@
+//! Drawing items that a user has not had.
+
+use rand::RngExt;
+use rand_distr::Distribution;
+use rand_distr::weighted::WeightedAliasIndex;
+
+use crate::{ItemId, ItemSet, Purpose, Random, Stage, TrainingStats, UserId, random};
+
+/// Draws training negatives in proportion to a power of their training counts.
+#[derive(Clone, Debug)]
+pub struct NegativeSampler {
+    items: usize,
+    weighted: Option<(WeightedAliasIndex<f64>, Vec<f64>)>,
+}
+
+impl NegativeSampler {
+    /// Every unseen item is equally likely.
+    pub fn uniform(items: usize) -> Self {
+        Self { items, weighted: None }
+    }
+
+    /// An unseen item's chance follows [`TrainingStats::popularity`]. Exponent 0 is uniform.
+    ///
+    /// # Panics
+    /// If the exponent is so large, or not a number, that the weights are not finite.
+    pub fn by_popularity(stats: &TrainingStats, exponent: f64) -> Self {
+        let weighted = (exponent != 0.0).then(|| {
+            let weights = stats.popularity(exponent);
+            (WeightedAliasIndex::new(weights.clone()).expect("finite, positive weights"), weights)
+        });
+        Self { items: stats.items(), weighted }
+    }
+
+    /// An item outside `seen`, or `None` if the user has seen the whole catalogue.
+    pub fn sample(&self, seen: &ItemSet, rng: &mut Random) -> Option<ItemId> {
+        const TRIES: usize = 64;
+        let unseen = self.items - seen.as_slice().len();
+        if unseen == 0 {
+            return None;
+        }
+        let Some((alias, weights)) = &self.weighted else {
+            return Some(seen.nth_outside(rng.random_range(0..unseen)));
+        };
+        let mut draws = (0..TRIES).map(|_| ItemId(alias.sample(rng) as u32));
+        draws.find(|&item| !seen.contains(item)).or_else(|| {
+            // The user has seen nearly all of the weight, so the rest is walked through.
+            let rest = (0..unseen).map(|n| seen.nth_outside(n));
+            let total: f64 = rest.clone().map(|item| weights[item.index()]).sum();
+            let mut left = rng.random::<f64>() * total;
+            let reached = rest.clone().find(|item| {
+                left -= weights[item.index()];
+                left < 0.0
+            });
+            reached.or(rest.last())
+        })
+    }
+}
+
+/// Up to `count` distinct items outside `excluded`, drawn uniformly, for a target to be ranked
+/// among. They depend on the user and the stage, and on no model, epoch or training seed.
+pub fn sample_candidates(
+    user: UserId,
+    stage: Stage,
+    excluded: &ItemSet,
+    items: usize,
+    count: usize,
+) -> Vec<ItemId> {
+    let pool = items - excluded.as_slice().len();
+    let mut rng = random(0, Purpose::Candidates, [user.0.into(), u64::from(stage == Stage::Test)]);
+    let drawn = rand::seq::index::sample(&mut rng, pool, count.min(pool));
+    drawn.into_iter().map(|n| excluded.nth_outside(n)).collect()
+}

@@ -1,0 +1,146 @@
+//! Ranking held-out targets. An item that ties with the target counts as ahead of it.
+
+use seqrec_data::{Case, ItemSet, Stage, sample_candidates};
+use seqrec_models::Model;
+use serde::Serialize;
+
+use crate::scorer::Queries;
+use crate::{EvalSettings, Metrics, ScoreError, Scorer, SeenItems};
+
+/// Both protocols' metrics over some users.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Group {
+    /// How many users.
+    pub users: usize,
+    /// The target among sampled unseen items.
+    pub sampled: Metrics,
+    /// The target among the whole catalogue, under the seen-item rule.
+    pub full: Metrics,
+}
+
+/// The result of [`evaluate`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Figures {
+    /// Every evaluated user.
+    #[serde(flatten)]
+    pub all: Group,
+    /// Users whose target is new to them. Present only if some targets are repeats.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_targets: Option<Group>,
+    /// Users whose target is already in their history, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeated_targets: Option<Group>,
+    /// Users with fewer unseen items than were to be sampled. They are ranked among all of those.
+    pub users_with_small_pool: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Ranked {
+    sampled: usize,
+    full: Option<usize>,
+    score: f32,
+    is_repeat: bool,
+    has_small_pool: bool,
+}
+
+/// Ranks every case's target among sampled candidates and among the whole catalogue.
+pub fn evaluate<M: Model>(
+    scorer: &Scorer<M>,
+    cases: &[Case],
+    stage: Stage,
+    settings: &EvalSettings,
+) -> Result<Figures, ScoreError> {
+    let ranked = scorer.in_groups(
+        cases,
+        |case| &case.history,
+        |cases, queries| {
+            let mut ranked = rank_sampled(scorer, cases, &queries, stage, settings)?;
+            rank_fully(scorer, cases, &queries, settings.seen_items, &mut ranked)?;
+            Ok(ranked)
+        },
+    )?;
+    let group = |keep: fn(&&Ranked) -> bool| {
+        let ranked = ranked.iter().filter(keep);
+        Group {
+            users: ranked.clone().count(),
+            sampled: Metrics::of_ranks(ranked.clone().map(|user| Some(user.sampled))),
+            full: Metrics::of_ranks(ranked.map(|user| user.full)),
+        }
+    };
+    let has_repeats = ranked.iter().any(|user| user.is_repeat);
+    Ok(Figures {
+        all: group(|_| true),
+        new_targets: has_repeats.then(|| group(|user| !user.is_repeat)),
+        repeated_targets: has_repeats.then(|| group(|user| user.is_repeat)),
+        users_with_small_pool: ranked.iter().filter(|user| user.has_small_pool).count(),
+    })
+}
+
+/// The sampled half of [`evaluate`], whose cost does not grow with the catalogue.
+pub fn sampled_metrics<M: Model>(
+    scorer: &Scorer<M>,
+    cases: &[Case],
+    stage: Stage,
+    settings: &EvalSettings,
+) -> Result<Metrics, ScoreError> {
+    let ranked = scorer.in_groups(
+        cases,
+        |case| &case.history,
+        |cases, queries| rank_sampled(scorer, cases, &queries, stage, settings),
+    )?;
+    Ok(Metrics::of_ranks(ranked.iter().map(|user| Some(user.sampled))))
+}
+
+fn with_target(items: &ItemSet, case: &Case) -> ItemSet {
+    items.as_slice().iter().copied().chain([case.target]).collect()
+}
+
+fn rank_sampled<M: Model>(
+    scorer: &Scorer<M>,
+    cases: &[Case],
+    queries: &Queries,
+    stage: Stage,
+    settings: &EvalSettings,
+) -> Result<Vec<Ranked>, ScoreError> {
+    let ranked = cases.iter().enumerate().map(|(user, case)| {
+        let (seen, wanted) = (case.history.seen(), settings.negatives);
+        let excluded = with_target(&seen, case);
+        let mut items = sample_candidates(case.user, stage, &excluded, scorer.items(), wanted);
+        let has_small_pool = items.len() < wanted;
+        items.push(case.target);
+        let scores = scorer.scores(queries, user, &items)?;
+        let score = scores[scores.len() - 1];
+        let sampled = scores.iter().filter(|&&other| other >= score).count();
+        Ok(Ranked {
+            sampled,
+            full: None,
+            score,
+            is_repeat: seen.contains(case.target),
+            has_small_pool,
+        })
+    });
+    ranked.collect()
+}
+
+fn rank_fully<M: Model>(
+    scorer: &Scorer<M>,
+    cases: &[Case],
+    queries: &Queries,
+    seen_items: SeenItems,
+    ranked: &mut [Ranked],
+) -> Result<(), ScoreError> {
+    let hidden: Vec<_> =
+        cases.iter().map(|case| with_target(&seen_items.hidden(&case.history), case)).collect();
+    let targets: Vec<f32> = ranked.iter().map(|user| user.score).collect();
+    let mut ahead = vec![0u32; cases.len()];
+    scorer.scan(queries, &hidden, |_, scores| {
+        for ((ahead, score), target) in ahead.iter_mut().zip(scores).zip(&targets) {
+            *ahead += u32::from(score >= target);
+        }
+    })?;
+    for (user, ahead) in ranked.iter_mut().zip(ahead) {
+        let is_hidden = user.is_repeat && seen_items == SeenItems::Exclude;
+        user.full = (!is_hidden).then_some(ahead as usize + 1);
+    }
+    Ok(())
+}

@@ -1,0 +1,291 @@
+//! Adam, for whole parameters and for the few rows of a table that a batch touches.
+//!
+//! Dense Adam moves every row at every step, because momentum outlives the gradient. Here a row
+//! stands still until it is next read, and then catches up on the steps that it missed. The
+//! result is dense Adam's, but for one term: without L2, missed steps all use the first one's
+//! epsilon, which shows only for gradients under about 1e-5.
+
+use rayon::prelude::*;
+
+use crate::simd::{Simd, Vector, Vectors, WithSimd, add_scaled, dispatch, last_and_lanes};
+
+const BETA1: f64 = 0.9;
+const BETA2: f64 = 0.98;
+const EPSILON: f64 = 1e-8;
+
+/// Steps after which momentum has died away: `(BETA1 / sqrt(BETA2))^200` is 5e-9.
+const MOMENTUM_STEPS: usize = 200;
+
+/// Adam's step sizes, with betas 0.9 and 0.98 and epsilon 1e-8.
+#[derive(Clone, Debug)]
+pub struct Adam {
+    /// By step number, from 0, until the bias corrections stop changing.
+    sizes: Vec<StepSize>,
+    /// By number of missed steps, until all three factors are zero.
+    decays: Vec<Decay>,
+}
+
+/// The update of a step is `-rate * first / (sqrt(second) + epsilon)`.
+#[derive(Clone, Copy, Debug)]
+struct StepSize {
+    rate: f32,
+    epsilon: f32,
+    /// All later updates together, if no gradient follows, per `first / sqrt(second)`.
+    coasting: f64,
+}
+
+/// What remains of the moments, and of `first / sqrt(second)`, after steps without a gradient.
+#[derive(Clone, Copy, Debug)]
+struct Decay {
+    first: f32,
+    second: f32,
+    ratio: f64,
+}
+
+impl Adam {
+    /// Adam at a constant learning rate.
+    pub fn new(learning_rate: f64) -> Self {
+        const SETTLED: i32 = 4096;
+        let ratio = BETA1 / BETA2.sqrt();
+        let correction = |step: i32| (1.0 - BETA2.powi(step)).sqrt();
+        let rate = |step: i32| learning_rate * correction(step) / (1.0 - BETA1.powi(step));
+        let mut sizes = Vec::new();
+        let mut coasting = 0.0;
+        for step in (0..SETTLED + MOMENTUM_STEPS as i32).rev() {
+            coasting = ratio * (rate(step + 1) + coasting);
+            let epsilon = (EPSILON * correction(step)) as f32;
+            sizes.push(StepSize { rate: rate(step) as f32, epsilon, coasting });
+        }
+        sizes.reverse();
+        sizes.truncate(SETTLED as usize);
+        // Flushed, because subnormal numbers are slow.
+        let remains = |beta: f64, steps| Some(beta.powi(steps) as f32).filter(|&x| x > 1e-12);
+        let decays = (0..SETTLED).map(|steps| Decay {
+            first: remains(BETA1, steps).unwrap_or(0.0),
+            second: remains(BETA2, steps).unwrap_or(0.0),
+            ratio: ratio.powi(steps),
+        });
+        Self { sizes, decays: decays.collect() }
+    }
+
+    #[inline(always)]
+    fn size(&self, step: u32) -> StepSize {
+        self.sizes[(step as usize).min(self.sizes.len() - 1)]
+    }
+
+    #[inline(always)]
+    fn decay(&self, steps: u32) -> Decay {
+        self.decays[(steps as usize).min(self.decays.len() - 1)]
+    }
+}
+
+/// The gradient of some rows of a table.
+#[derive(Clone, Copy, Debug)]
+pub struct RowGradient<'a> {
+    /// The rows, ascending and distinct.
+    pub rows: &'a [u32],
+    /// `[rows, width]`.
+    pub values: &'a [f32],
+}
+
+/// A parameter with its moments. One that is always updated whole is a table of one row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AdamState {
+    /// `[rows, width]`. A row is current only after [`AdamState::catch_up`].
+    pub weights: Vec<f32>,
+    /// The running mean of the gradient.
+    pub first: Vec<f32>,
+    /// The running mean of its square.
+    pub second: Vec<f32>,
+    /// The last step that each row has taken.
+    pub steps: Vec<u32>,
+    /// The loss includes this times the sum of the squared weights.
+    pub l2: f32,
+}
+
+impl AdamState {
+    /// A table of `rows` rows, before step 1.
+    pub fn new(weights: Vec<f32>, rows: usize, l2: f32) -> Self {
+        let zeros = vec![0.0; weights.len()];
+        Self { weights, first: zeros.clone(), second: zeros, steps: vec![0; rows], l2 }
+    }
+
+    /// The number of values in a row.
+    pub fn width(&self) -> usize {
+        self.weights.len() / self.steps.len()
+    }
+
+    /// Brings some rows to where they stand after `step`. Each list is ascending.
+    pub fn catch_up(&mut self, adam: &Adam, step: u32, rows: &[&[u32]]) {
+        let rows: Vec<_> = rows.iter().map(|rows| RowGradient { rows, values: &[] }).collect();
+        self.in_shards(&Work { adam, step, parts: &rows, has_gradient: false });
+    }
+
+    /// Brings every row to where it stands after `step`.
+    pub fn catch_up_all(&mut self, adam: &Adam, step: u32) {
+        let rows: Vec<u32> = (0..self.steps.len() as u32).collect();
+        self.catch_up(adam, step, &[&rows]);
+    }
+
+    /// Takes step number `step`, from 1, with the sum of `parts`. They are added in order.
+    pub fn step(&mut self, adam: &Adam, step: u32, parts: &[RowGradient]) {
+        self.in_shards(&Work { adam, step, parts, has_gradient: true });
+    }
+
+    /// Gives each thread a range of rows with a like share of the work.
+    fn in_shards(&mut self, work: &Work) {
+        const MIN_ROWS: usize = 64;
+        let (width, l2, rows) = (self.width(), self.l2, self.steps.len());
+        let sample = work.parts.first().map_or(&[][..], |part| part.rows);
+        let count = (2 * rayon::current_num_threads()).min(sample.len() / MIN_ROWS).max(1);
+        let ends = (1..count).map(|n| sample[n * sample.len() / count] as usize).chain([rows]);
+
+        let mut tables = [&mut self.weights[..], &mut self.first[..], &mut self.second[..]];
+        let (mut steps, mut start) = (&mut self.steps[..], 0);
+        let mut shards = Vec::with_capacity(count);
+        for end in ends {
+            let inside = "gradient rows are ascending and inside the table";
+            let tables = tables
+                .each_mut()
+                .map(|table| table.split_off_mut(..(end - start) * width).expect(inside));
+            let steps = steps.split_off_mut(..end - start).expect(inside);
+            shards.push(Shard { work, tables, steps, start, width, l2 });
+            start = end;
+        }
+        shards.into_par_iter().for_each(dispatch);
+    }
+}
+
+struct Work<'a> {
+    adam: &'a Adam,
+    step: u32,
+    parts: &'a [RowGradient<'a>],
+    has_gradient: bool,
+}
+
+struct Shard<'a> {
+    work: &'a Work<'a>,
+    /// The weights and the two moments.
+    tables: [&'a mut [f32]; 3],
+    steps: &'a mut [u32],
+    start: usize,
+    width: usize,
+    l2: f32,
+}
+
+/// Replaces a row of the weights and of both moments, a vector at a time.
+macro_rules! update_row {
+    ($simd:expr, $row:ident, |$old:ident, $at:ident| $new:expr) => {{
+        let [weights, first, second] = &mut $row;
+        let (last, lanes) = last_and_lanes($simd, weights.len());
+        let $at = last;
+        let $old = [$simd.load(weights, $at), $simd.load(first, $at), $simd.load(second, $at)];
+        let overlapping = $new;
+        for $at in (0..last).step_by(lanes) {
+            let $old = [$simd.load(weights, $at), $simd.load(first, $at), $simd.load(second, $at)];
+            store_three($new, [weights, first, second], $at);
+        }
+        store_three(overlapping, [weights, first, second], last);
+    }};
+}
+
+#[inline(always)]
+fn store_three<S: Simd>(values: [Vector<S>; 3], [a, b, c]: [&mut &mut [f32]; 3], at: usize) {
+    values[0].store(a, at);
+    values[1].store(b, at);
+    values[2].store(c, at);
+}
+
+/// One step of Adam on (weight, first moment, second moment).
+#[inline(always)]
+fn advance<S: Simd>(
+    old: [Vector<S>; 3],
+    grad: Vector<S>,
+    l2: f32,
+    size: StepSize,
+) -> [Vector<S>; 3] {
+    let [weight, first, second] = old;
+    let (simd, zero) = (grad.simd, grad.simd.splat(0.0));
+    let grad = weight.mul_add(simd.splat(2.0 * l2), grad);
+    let first = (grad - first).mul_add(simd.splat((1.0 - BETA1) as f32), first);
+    let second = (grad * grad - second).mul_add(simd.splat((1.0 - BETA2) as f32), second);
+    let weight = weight - first * size.rate / (second.sqrt() + size.epsilon);
+    // Unused weights decay towards zero for ever, and subnormal numbers are slow.
+    let weight = weight.abs().if_at_most(1e-12, zero, weight);
+    [weight, first.abs().if_at_most(1e-24, zero, first), second.if_at_most(1e-24, zero, second)]
+}
+
+impl Shard<'_> {
+    #[inline(always)]
+    fn row(&mut self, row: usize) -> [&mut [f32]; 3] {
+        let span = row * self.width..(row + 1) * self.width;
+        let [weights, first, second] = &mut self.tables;
+        [&mut weights[span.clone()], &mut first[span.clone()], &mut second[span]]
+    }
+
+    /// Takes the steps without a gradient that `row` has missed, up to and including `step`.
+    #[inline(always)]
+    fn catch_up<S: Simd>(&mut self, simd: S, row: usize, step: u32) {
+        let (adam, l2, taken) = (self.work.adam, self.l2, self.steps[row]);
+        if taken >= step {
+            return;
+        }
+        self.steps[row] = step;
+        let mut row = self.row(row);
+        if l2 > 0.0 {
+            // The penalty is a gradient that follows the weight, so there is no closed form.
+            for missed in taken + 1..=step {
+                let size = adam.size(missed);
+                update_row!(simd, row, |old, _at| advance(old, simd.splat(0.0), l2, size));
+            }
+            return;
+        }
+        // Both moments decay geometrically, so the missed updates are one multiple of their ratio.
+        let decay = adam.decay(step - taken);
+        let rate = (adam.size(taken).coasting - decay.ratio * adam.size(step).coasting) as f32;
+        let epsilon = adam.size(taken + 1).epsilon;
+        update_row!(simd, row, |old, _at| {
+            let [weight, first, second] = old;
+            let weight = weight - first * rate / (second.sqrt() + epsilon);
+            [weight, first * decay.first, second * decay.second]
+        });
+    }
+}
+
+impl WithSimd for Shard<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let Work { adam, step, parts, has_gradient } = *self.work;
+        let (start, end, width, l2) =
+            (self.start, self.start + self.steps.len(), self.width, self.l2);
+        let mut cursors: Vec<usize> = parts
+            .iter()
+            .map(|part| part.rows.partition_point(|&row| (row as usize) < start))
+            .collect();
+        let mut sum = vec![0.0; width];
+        loop {
+            let waiting = parts.iter().zip(&cursors).filter_map(|(part, &at)| part.rows.get(at));
+            let Some(&next) = waiting.min().filter(|&&row| (row as usize) < end) else { return };
+            let row = next as usize - start;
+            if has_gradient {
+                sum.fill(0.0);
+            }
+            for (part, at) in parts.iter().zip(&mut cursors) {
+                if part.rows.get(*at) == Some(&next) {
+                    if has_gradient {
+                        add_scaled(simd, &mut sum, 1.0, &part.values[*at * width..]);
+                    }
+                    *at += 1;
+                }
+            }
+            self.catch_up(simd, row, step - u32::from(has_gradient));
+            if has_gradient {
+                self.steps[row] = step;
+                let (mut row, size) = (self.row(row), adam.size(step));
+                update_row!(simd, row, |old, at| advance(old, simd.load(&sum, at), l2, size));
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Causal attention within each of several packed sequences.
+
+mod buckets;
+mod kernel;
+mod plain;
+
+use burn::tensor::Tensor;
+
+pub use buckets::PairBuckets;
+
+use crate::dropout::{Dropout, Mask};
+use crate::matrix::Matrix;
+use crate::op::Op;
+use crate::segments::Segments;
+use crate::simd::Simd;
+
+/// Multi-head attention in which a row sees itself and the earlier rows of its sequence.
+///
+/// For each head, with `r` and `b` the buckets of the pair `(i, j)`:
+///
+/// ```text
+/// logit(i, j) = q_i . (k_j + interval_keys[r]) / sqrt(head width) + bias[b, head]
+/// output_i    = sum over j <= i of Drop(softmax_j(logit(i, j))) (v_j + interval_values[r])
+/// ```
+#[derive(Clone, Debug)]
+pub struct Attention {
+    op: AttentionOp,
+    interval_tables: Option<[Tensor<2>; 2]>,
+    bias_table: Option<Tensor<2>>,
+}
+
+impl Attention {
+    /// The longest sequence for which every attention weight gets its own dropout draw.
+    pub const MAX_LENGTH: usize = 4096;
+
+    /// Attention with no dropout, intervals or bias.
+    pub fn new(segments: &Segments, heads: usize) -> Self {
+        let (segments, dropout) = (segments.clone(), Dropout::NONE);
+        let op = AttentionOp { segments, heads, dropout, intervals: None, bias: None };
+        Self { op, interval_tables: None, bias_table: None }
+    }
+
+    /// Drops attention weights.
+    pub fn with_dropout(mut self, dropout: Dropout) -> Self {
+        self.op.dropout = dropout;
+        self
+    }
+
+    /// Adds to each key and value the vector of the pair's bucket. Tables are `[buckets, dim]`.
+    pub fn with_intervals(
+        mut self,
+        pairs: &PairBuckets,
+        keys: Tensor<2>,
+        values: Tensor<2>,
+    ) -> Self {
+        self.op.intervals = Some(pairs.clone());
+        self.interval_tables = Some([keys, values]);
+        self
+    }
+
+    /// Adds to each logit the number for the pair's bucket. The table is `[buckets, heads]`.
+    pub fn with_bias(mut self, pairs: &PairBuckets, table: Tensor<2>) -> Self {
+        self.op.bias = Some(pairs.clone());
+        self.bias_table = Some(table);
+        self
+    }
+
+    /// # Shapes
+    /// - queries, keys, values, output: `[events, dim]`, with the heads side by side
+    pub fn apply(self, queries: Tensor<2>, keys: Tensor<2>, values: Tensor<2>) -> Tensor<2> {
+        let Self { op, interval_tables, bias_table } = self;
+        let shape @ [_, dim] = [op.segments.events(), queries.dims()[1]];
+        assert!([&queries, &keys, &values].iter().all(|x| x.dims() == shape), "one row per event");
+        assert!(dim.is_multiple_of(op.heads), "the heads must divide the width");
+        assert!(interval_tables.iter().flatten().all(|table| table.dims()[1] == dim));
+        assert!(bias_table.iter().all(|table| table.dims()[1] == op.heads));
+        let tables = interval_tables.into_iter().flatten().chain(bias_table);
+        op.run([queries, keys, values].into_iter().chain(tables).collect())
+    }
+}
+
+/// Inputs: queries, keys, values, then the two interval tables if any, then the bias if any.
+#[derive(Clone, Debug)]
+struct AttentionOp {
+    segments: Segments,
+    heads: usize,
+    dropout: Dropout,
+    intervals: Option<PairBuckets>,
+    bias: Option<PairBuckets>,
+}
+
+impl AttentionOp {
+    /// The dropout of one event's weights in one head.
+    #[inline(always)]
+    fn mask(&self, event: usize, head: usize) -> Mask {
+        let per_head = Attention::MAX_LENGTH;
+        self.dropout.mask_at(event, self.heads * per_head).skip(head * per_head)
+    }
+}
+
+impl Op for AttentionOp {
+    type Saved = kernel::Saved;
+
+    fn plain(&self, inputs: &[Tensor<2>]) -> Tensor<2> {
+        plain::attend(self, inputs)
+    }
+
+    #[inline(always)]
+    fn forward<S: Simd>(&self, simd: S, inputs: &[Matrix]) -> (Matrix, Self::Saved) {
+        kernel::forward(self, simd, inputs)
+    }
+
+    #[inline(always)]
+    fn backward<S: Simd>(&self, simd: S, saved: &Self::Saved, grad: Matrix) -> Vec<Matrix> {
+        kernel::backward(self, simd, saved, &grad)
+    }
+}

@@ -1,0 +1,122 @@
+//! Scores of chosen table rows, and the binary loss on them.
+
+use burn::tensor::{Tensor, activation};
+
+use crate::matrix::Matrix;
+use crate::op::{Op, constant, indices};
+use crate::simd::{Simd, add_scaled, dot};
+
+/// The dot product of each query with its own few rows of a table.
+///
+/// # Shapes
+/// - queries: `[events, dim]`
+/// - table: `[table rows, dim]`
+/// - rows: `events * count` indices, event by event
+/// - output: `[events, count]`
+pub fn pair_scores(queries: Tensor<2>, table: Tensor<2>, rows: Vec<u32>) -> Tensor<2> {
+    let [events, dim] = queries.dims();
+    let count = rows.len() / events;
+    assert!(rows.len() == events * count && table.dims()[1] == dim, "shapes do not fit");
+    PairScores { rows, count }.run(vec![queries, table])
+}
+
+struct PairScores {
+    rows: Vec<u32>,
+    count: usize,
+}
+
+impl Op for PairScores {
+    type Saved = [Matrix; 2];
+
+    fn plain(&self, inputs: &[Tensor<2>]) -> Tensor<2> {
+        let (queries, table) = (inputs[0].clone(), &inputs[1]);
+        let [events, dim] = queries.dims();
+        let rows = indices(table, self.rows.iter().map(|&row| row as usize));
+        let rows = table.clone().select(0, rows).reshape([events, self.count, dim]);
+        (rows * queries.reshape([events, 1, dim])).sum_dim(2).reshape([events, self.count])
+    }
+
+    #[inline(always)]
+    fn forward<S: Simd>(&self, simd: S, inputs: &[Matrix]) -> (Matrix, Self::Saved) {
+        let (queries, table) = (inputs[0].view(), inputs[1].view());
+        let mut scores = Vec::with_capacity(self.rows.len());
+        for (event, rows) in self.rows.chunks_exact(self.count).enumerate() {
+            for &row in rows {
+                scores.push(dot(simd, queries.row(event), table.row(row as usize)));
+            }
+        }
+        (Matrix::new(scores, [queries.rows, self.count]), [inputs[0].clone(), inputs[1].clone()])
+    }
+
+    #[inline(always)]
+    fn backward<S: Simd>(&self, simd: S, saved: &Self::Saved, grad: Matrix) -> Vec<Matrix> {
+        let (queries, table, dim) = (saved[0].view(), saved[1].view(), saved[0].cols);
+        let mut of_queries = vec![0.0; queries.rows * dim];
+        let mut of_table = vec![0.0; table.rows * dim];
+        let grad = grad.view();
+        for (event, rows) in self.rows.chunks_exact(self.count).enumerate() {
+            for (&row, &grad) in rows.iter().zip(grad.row(event)) {
+                let row = row as usize;
+                add_scaled(simd, &mut of_queries[event * dim..][..dim], grad, table.row(row));
+                add_scaled(simd, &mut of_table[row * dim..][..dim], grad, queries.row(event));
+            }
+        }
+        vec![Matrix::new(of_queries, saved[0].dims()), Matrix::new(of_table, saved[1].dims())]
+    }
+}
+
+/// The weighted sum of `softplus(-score)` over the first column, the positives, and of
+/// `softplus(score)` over the others.
+///
+/// # Shapes
+/// - scores, weights: `[events, 1 + negatives]`
+/// - output: `[1, 1]`
+pub fn binary_cross_entropy(scores: Tensor<2>, weights: Vec<f32>) -> Tensor<2> {
+    assert_eq!(scores.shape().num_elements(), weights.len(), "one weight per score");
+    BinaryLoss { weights }.run(vec![scores])
+}
+
+struct BinaryLoss {
+    weights: Vec<f32>,
+}
+
+/// -1 for the positive and 1 for each negative, for row after row.
+fn signs(columns: usize) -> impl Iterator<Item = f32> {
+    (0..columns).map(|column| if column == 0 { -1.0 } else { 1.0 }).cycle()
+}
+
+impl Op for BinaryLoss {
+    /// The loss's slope in each score.
+    type Saved = Matrix;
+
+    fn plain(&self, inputs: &[Tensor<2>]) -> Tensor<2> {
+        let scores = &inputs[0];
+        let [events, columns] = scores.dims();
+        let signs = constant(scores, signs(columns).take(columns).collect(), [1, columns]);
+        let weights = constant(scores, self.weights.clone(), [events, columns]);
+        (activation::log_sigmoid(-(scores.clone() * signs)) * weights).sum().neg().reshape([1, 1])
+    }
+
+    #[inline(always)]
+    fn forward<S: Simd>(&self, _: S, inputs: &[Matrix]) -> (Matrix, Matrix) {
+        let scores = &inputs[0];
+        let mut loss = 0.0;
+        let mut slopes = Vec::with_capacity(self.weights.len());
+        for ((score, weight), sign) in
+            scores.values().iter().zip(&self.weights).zip(signs(scores.cols))
+        {
+            // In this form no logit overflows the exponential.
+            let x = sign * score;
+            let small = (-x.abs()).exp();
+            loss += f64::from(weight * (x.max(0.0) + (1.0 + small).ln()));
+            slopes.push(weight * sign * if x < 0.0 { small } else { 1.0 } / (1.0 + small));
+        }
+        (Matrix::new(vec![loss as f32], [1, 1]), Matrix::new(slopes, scores.dims()))
+    }
+
+    #[inline(always)]
+    fn backward<S: Simd>(&self, _: S, slopes: &Matrix, grad: Matrix) -> Vec<Matrix> {
+        let grad = grad.values()[0];
+        vec![Matrix::new(slopes.values().iter().map(|slope| slope * grad).collect(), slopes.dims())]
+    }
+}

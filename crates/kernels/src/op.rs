@@ -1,0 +1,54 @@
+//! What every op provides, and the choice between its definition and its kernel.
+
+use burn::tensor::{Int, Tensor, TensorData};
+
+use crate::matrix::Matrix;
+use crate::simd::Simd;
+
+/// A differentiable function of some matrices.
+///
+/// `forward` and `backward` must be `#[inline(always)]`; see [`crate::simd`].
+pub(crate) trait Op: Send + Sync + 'static {
+    /// What the forward kernel leaves for the backward one.
+    type Saved: Send + Sync + 'static;
+
+    /// The op in ordinary tensor ops.
+    fn plain(&self, inputs: &[Tensor<2>]) -> Tensor<2>;
+
+    fn forward<S: Simd>(&self, simd: S, inputs: &[Matrix]) -> (Matrix, Self::Saved);
+
+    /// The gradient of each input, in order.
+    fn backward<S: Simd>(&self, simd: S, saved: &Self::Saved, grad: Matrix) -> Vec<Matrix>;
+
+    fn run(self, inputs: Vec<Tensor<2>>) -> Tensor<2>
+    where
+        Self: Sized,
+    {
+        #[cfg(feature = "cpu")]
+        if inputs.iter().all(crate::flex::has_kernel) {
+            return crate::flex::run(self, inputs);
+        }
+        self.plain(&inputs)
+    }
+}
+
+/// Host values as a tensor with the device and precision of `like`.
+pub(crate) fn constant<const D: usize>(
+    like: &Tensor<2>,
+    values: Vec<f32>,
+    shape: [usize; D],
+) -> Tensor<D> {
+    Tensor::from_data(TensorData::new(values, shape), (&like.device(), like.dtype()))
+}
+
+/// Host indices as a tensor on the device of `like`.
+pub(crate) fn indices(like: &Tensor<2>, values: impl Iterator<Item = usize>) -> Tensor<1, Int> {
+    let values: Vec<i32> = values.map(|index| index as i32).collect();
+    let shape = [values.len()];
+    Tensor::from_data(TensorData::new(values, shape), &like.device())
+}
+
+/// A tensor's values, row by row. On the CPU, one that has no other owner is not copied.
+pub fn to_host<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
+    tensor.into_data().try_into_vec_as().expect("floats convert to f32")
+}

@@ -1,0 +1,175 @@
+use burn::tensor::{Device, Tensor};
+use proptest::prelude::*;
+
+use super::{assert_close, assert_matches_definition, seeded, values};
+use crate::*;
+
+const HAMMING: WindowShape = WindowShape { offset: 0.51, amplitude: 0.46, normalised: true };
+
+fn masks() -> impl Strategy<Value = Dropout> {
+    (prop_oneof![Just(0.0f32), 0.05f32..0.7], any::<u64>(), 0u32..1000)
+        .prop_map(|(rate, key, first)| Noise::new(key, first).per_event(rate))
+}
+
+fn sequences() -> impl Strategy<Value = Segments> {
+    prop::collection::vec(prop_oneof![1usize..8, 8usize..40], 1..5).prop_map(Segments::from_lengths)
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn linear_layer(
+        (rows, inputs, outputs) in (1usize..120, 1usize..70, 1usize..110),
+        activation in prop::sample::select(&[Activation::Identity, Activation::Relu, Activation::Elu][..]),
+        has_bias: bool,
+        mask in masks(),
+    ) {
+        let shapes = [[rows, inputs], [inputs, outputs], [1, outputs]];
+        assert_matches_definition(&shapes[..2 + usize::from(has_bias)], |x| {
+            linear(x[0].clone(), x[1].clone(), x.get(2).cloned(), activation, mask)
+        });
+    }
+
+    #[test]
+    fn norms(rows in 1usize..80, dim in 3usize..70, mask in masks()) {
+        let shapes = [[1, dim], [1, dim], [rows, dim], [rows, dim]];
+        assert_matches_definition(&shapes[..3], |x| {
+            layer_norm(x[2].clone(), x[0].clone(), x[1].clone())
+        });
+        assert_matches_definition(&shapes, |x| {
+            residual_norm(x[2].clone(), x[3].clone(), mask, x[0].clone(), x[1].clone())
+        });
+    }
+
+    #[test]
+    fn dropout_and_residual(shape in [1usize..40, 1usize..40], mask in masks()) {
+        assert_matches_definition(&[shape], |x| dropout(x[0].clone(), mask));
+        assert_matches_definition(&[shape, shape], |x| residual(x[0].clone(), x[1].clone(), mask));
+    }
+
+    #[test]
+    fn attention(
+        segments in sequences(),
+        (heads, width) in (1usize..4, 1usize..36),
+        (has_intervals, has_bias) in any::<(bool, bool)>(),
+        mask in masks(),
+    ) {
+        let intervals = PairBuckets::new(&segments, |i, j| ((i - j) / 3).min(6) as u32);
+        let distances = PairBuckets::new(&segments, |i, j| ((i + 2 * j) % 5) as u32);
+        let mut shapes = vec![[segments.events(), heads * width]; 3];
+        shapes.extend(vec![[7, heads * width]; 2 * usize::from(has_intervals)]);
+        shapes.extend(has_bias.then_some([5, heads]));
+        assert_matches_definition(&shapes, |x| {
+            let mut attention = Attention::new(&segments, heads).with_dropout(mask);
+            if has_intervals {
+                attention = attention.with_intervals(&intervals, x[3].clone(), x[4].clone());
+            }
+            if has_bias {
+                attention = attention.with_bias(&distances, x[x.len() - 1].clone());
+            }
+            attention.apply(x[0].clone(), x[1].clone(), x[2].clone())
+        });
+    }
+
+    #[test]
+    fn gate(segments in sequences(), dim in 1usize..40) {
+        let shapes = [[segments.events(), 1], [segments.events(), dim]];
+        assert_matches_definition(&shapes, |x| prefix_gate(x[0].clone(), x[1].clone(), &segments));
+    }
+
+    #[test]
+    fn table_lookup(rows in prop::collection::vec(0u32..9, 1..30), dim in 1usize..60) {
+        assert_matches_definition(&[[9, dim]], |x| lookup(x[0].clone(), rows.clone(), 1.5));
+    }
+
+    #[test]
+    fn windowed_embedding(
+        shares in prop::collection::vec(0.0f64..=1.0, 1..20),
+        (bins, dim, width) in (1usize..60, 1usize..40, 3usize..24),
+    ) {
+        let mut positions: Vec<f64> = shares.iter().map(|share| share * bins as f64).collect();
+        positions.extend([0.0, (bins / 2) as f64, bins as f64]);
+        let window = Window::Cosine { shape: HAMMING, width };
+        assert_matches_definition(&[[bins, dim]], |x| {
+            window_embedding(x[0].clone(), &positions, window)
+        });
+
+        // The weights are shared with the definition, so they are checked against the formula.
+        let identity = Tensor::eye(bins, &Device::flex());
+        let weights = values(window_embedding(identity, &positions, window));
+        for (x, weights) in positions.iter().zip(weights.chunks(bins)) {
+            let expected: Vec<f64> = (0..bins).map(|j| {
+                let z = (x - j as f64).abs() / width as f64;
+                let weight = 0.51 + 0.46 * (std::f64::consts::TAU * z).cos();
+                if z < 0.5 { weight } else if z == 0.5 { weight / 2.0 } else { 0.0 }
+            }).collect();
+            let sum: f64 = expected.iter().sum();
+            let expected: Vec<f32> = expected.iter().map(|weight| (weight / sum) as f32).collect();
+            assert_close(weights, &expected, 1e-6, "window weights");
+        }
+    }
+
+    #[test]
+    fn scores_and_binary_loss(events in 1usize..30, count in 1usize..5, dim in 1usize..60) {
+        let rows: Vec<u32> = (0..events * count).map(|n| (n * n % 11) as u32).collect();
+        assert_matches_definition(&[[events, dim], [11, dim]], |x| {
+            pair_scores(x[0].clone(), x[1].clone(), rows.clone())
+        });
+        let weights: Vec<f32> = rows.iter().map(|&row| row as f32 / 10.0).collect();
+        assert_matches_definition(&[[events, count]], |x| {
+            binary_cross_entropy(x[0].clone() * 8.0, weights.clone())
+        });
+    }
+}
+
+#[test]
+fn window_weights_have_the_known_sums() {
+    let window = Window::Cosine { shape: WindowShape { normalised: false, ..HAMMING }, width: 20 };
+    let ones = Tensor::ones([1024, 1], &Device::flex());
+    let sums = values(window_embedding(ones, &[0.0, 500.0, 77.3, 1024.0], window));
+    assert_close(&sums, &[5.585, 10.2, 10.2, 4.615], 1e-6, "sums");
+}
+
+#[test]
+fn no_window_takes_the_nearest_row() {
+    let table = Tensor::<2>::from_floats([[0.0], [1.0], [2.0]], &Device::flex());
+    let embedded = window_embedding(table, &[0.4, 0.6, 3.0], Window::Nearest);
+    assert_eq!(values(embedded), [0.0, 1.0, 2.0]);
+}
+
+#[test]
+fn huge_logits_give_a_finite_loss_and_gradient() {
+    let device = Device::flex().autodiff();
+    let scores = Tensor::<2>::from_floats([[1e4, -1e4], [-1e4, 1e4]], &device).require_grad();
+    let loss = binary_cross_entropy(scores.clone(), vec![1.0; 4]);
+    assert_eq!(values(scores.grad(&loss.backward()).unwrap()), [0.0, 0.0, -1.0, 1.0]);
+    assert_eq!(values(loss), [2e4]);
+}
+
+#[test]
+fn a_nan_score_makes_the_loss_nan() {
+    let scores = Tensor::<2>::from_floats([[0.0, f32::NAN]], &Device::flex());
+    assert!(values(binary_cross_entropy(scores, vec![1.0; 2]))[0].is_nan());
+}
+
+#[test]
+fn kernels_read_slices_transposes_and_constants() {
+    assert_matches_definition(&[[20, 9], [12, 9]], |x| {
+        let bias = x[1].clone().transpose().narrow(0, 2, 1).detach().without_autodiff();
+        let (rows, weight) = (x[0].clone().narrow(0, 3, 10), x[1].clone().transpose());
+        let y = linear(rows, weight, Some(bias), Activation::Elu, Dropout::NONE);
+        residual(y.clone(), y, Dropout::NONE).transpose()
+    });
+}
+
+#[test]
+fn kernels_work_under_gradient_checkpointing() {
+    let gradient = |device: Device| {
+        let x = Tensor::<2>::from_floats([[0.5, -1.0], [2.0, 0.1]], &device).require_grad();
+        let y = linear(x.clone().exp(), x.clone(), None, Activation::Elu, Dropout::NONE);
+        values(x.grad(&(y.clone() * y).sum().backward()).unwrap())
+    };
+    let device = Device::flex().autodiff();
+    assert_eq!(gradient(device.clone().gradient_checkpointing()), gradient(device));
+}

@@ -1,0 +1,86 @@
+//! The list of built-in models.
+
+use burn::module::Module;
+use seqrec_data::TrainingStats;
+use serde::{Deserialize, Serialize};
+
+use crate::model::model_by_variant;
+use crate::*;
+
+macro_rules! built_in_models {
+    ($($model:ident($settings:ident), $name:literal, $summary:literal;)+) => {
+        /// Any built-in model.
+        #[derive(Module, Debug)]
+        #[allow(clippy::large_enum_variant, reason = "a program holds only a few models")]
+        pub enum AnyModel {$(#[doc = $summary] $model($model),)+}
+
+        model_by_variant!(AnyModel: $($model),+);
+
+        /// The settings of any built-in model: the `[model]` table of a config.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "name")]
+        pub enum ModelSettings {$(#[doc = $summary] #[serde(rename = $name)] $model($settings),)+}
+
+        impl ModelSettings {
+            /// Every model, with its default settings.
+            pub fn all() -> Vec<Self> {
+                vec![$(Self::$model($settings::default())),+]
+            }
+
+            /// The name that users type.
+            pub fn name(&self) -> &'static str {
+                match self {$(Self::$model(_) => $name,)+}
+            }
+
+            /// The model in one line.
+            pub fn summary(&self) -> &'static str {
+                match self {$(Self::$model(_) => $summary,)+}
+            }
+        }
+
+        impl Architecture for ModelSettings {
+            type Model = AnyModel;
+
+            fn check(&self) -> Result<(), InvalidSetting> {
+                match self {$(Self::$model(settings) => settings.check(),)+}
+            }
+
+            fn reads_time(&self) -> bool {
+                match self {$(Self::$model(settings) => settings.reads_time(),)+}
+            }
+
+            fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> AnyModel {
+                match self {$(Self::$model(settings) => AnyModel::$model(settings.build(stats, init)),)+}
+            }
+        }
+    };
+}
+
+built_in_models! {
+    TlstsRec(TlstsRecSettings), "tlstsrec", "Gated long- and short-term time encoders, and an item decoder";
+    SeTsRec(SeTsRecSettings), "setsrec", "Pseudo-history for short users, and interval-aware attention";
+    SasRec(SasRecSettings), "sasrec", "Self-attention over items, without time";
+    TiSasRec(TiSasRecSettings), "tisasrec", "SASRec with time intervals; SeTsRec's parent";
+    Tat4SRec(Tat4SRecSettings), "tat4srec", "One time encoder and an item decoder; TLSTSRec's parent";
+    Pop(PopSettings), "pop", "The most popular items, for everyone";
+}
+
+/// A name that is no built-in model's.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("unknown model `{name}`; the models are {}", known.join(", "))]
+pub struct UnknownModel {
+    name: String,
+    known: Vec<&'static str>,
+}
+
+impl ModelSettings {
+    /// The default settings of the model with this name, in any letter case.
+    pub fn named(name: &str) -> Result<Self, UnknownModel> {
+        Self::all().into_iter().find(|model| model.name().eq_ignore_ascii_case(name)).ok_or_else(
+            || UnknownModel {
+                name: name.to_owned(),
+                known: Self::all().iter().map(Self::name).collect(),
+            },
+        )
+    }
+}

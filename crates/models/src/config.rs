@@ -1,0 +1,124 @@
+//! From settings to a model, and the limits on settings.
+
+use std::fmt::{Debug, Display};
+use std::ops::RangeBounds;
+
+use burn::tensor::Device;
+use seqrec_data::TrainingStats;
+use seqrec_kernels::Attention;
+use serde::{Deserialize, Serialize};
+
+use crate::{Initializer, Model};
+
+/// The settings of one kind of model.
+pub trait Architecture {
+    /// What they build.
+    type Model: Model;
+
+    /// Refuses settings that cannot be built.
+    fn check(&self) -> Result<(), InvalidSetting>;
+
+    /// Whether the model's output depends on the events' times, beyond their order.
+    fn reads_time(&self) -> bool;
+
+    /// Builds the model from settings that passed [`Architecture::check`].
+    fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> Self::Model;
+}
+
+/// All that is needed to build a model. Each model has an alias, such as [`crate::TlstsRecConfig`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelConfig<A> {
+    /// The model's own settings.
+    pub settings: A,
+    /// The catalogue's size and the other constants of the training data.
+    pub stats: TrainingStats,
+    /// Fixes the initial weights.
+    pub seed: u64,
+}
+
+impl<A: Architecture + Default> ModelConfig<A> {
+    /// The paper's settings, for data with these statistics.
+    pub fn new(stats: &TrainingStats) -> Self {
+        Self { settings: A::default(), stats: stats.clone(), seed: 0 }
+    }
+}
+
+impl<A: Architecture> ModelConfig<A> {
+    /// Replaces the settings.
+    pub fn with_settings(self, settings: A) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// Replaces the seed.
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Builds the model with its initial weights.
+    pub fn init(&self, device: &Device) -> Result<A::Model, InvalidSetting> {
+        self.settings.check()?;
+        InvalidSetting::unless_in("the number of items", self.stats.items(), 1..)?;
+        Ok(self.settings.build(&self.stats, &mut Initializer::new(self.seed, device)))
+    }
+}
+
+/// A setting with an impossible value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{key} is {value}, but must be {expected}")]
+pub struct InvalidSetting {
+    /// The setting, as users type it.
+    pub key: &'static str,
+    /// Its value.
+    pub value: String,
+    /// What it must be.
+    pub expected: String,
+}
+
+impl InvalidSetting {
+    /// An error unless `value` is in `range`. NaN is in no range.
+    pub fn unless_in<T: PartialOrd + Display + Debug>(
+        key: &'static str,
+        value: T,
+        range: impl RangeBounds<T>,
+    ) -> Result<(), Self> {
+        use std::ops::Bound::{Excluded, Included, Unbounded};
+        if range.contains(&value) {
+            return Ok(());
+        }
+        let bounds =
+            [(range.start_bound(), "at least", "above"), (range.end_bound(), "at most", "below")];
+        let phrases = bounds.iter().filter_map(|(bound, included, excluded)| match bound {
+            Included(bound) => Some(format!("{included} {bound}")),
+            Excluded(bound) => Some(format!("{excluded} {bound}")),
+            Unbounded => None,
+        });
+        let expected = phrases.collect::<Vec<_>>().join(" and ");
+        Err(Self { key, value: format!("{value:?}"), expected })
+    }
+}
+
+/// Checks the settings that every Transformer here has.
+pub(crate) fn check_size(dim: usize, max_len: usize, dropout: f64) -> Result<(), InvalidSetting> {
+    // Layer norm maps any single number to zero.
+    InvalidSetting::unless_in("model.dim", dim, 2..=2048)?;
+    InvalidSetting::unless_in("model.max_len", max_len, 1..=Attention::MAX_LENGTH)?;
+    check_dropout("model.dropout", dropout)
+}
+
+pub(crate) fn check_dropout(key: &'static str, rate: f64) -> Result<(), InvalidSetting> {
+    InvalidSetting::unless_in(key, rate, 0.0..=0.99)
+}
+
+/// Checks a stack of blocks: (key, value) of its depth and of its heads.
+pub(crate) fn check_stack(
+    dim: usize,
+    blocks: (&'static str, usize),
+    (key, heads): (&'static str, usize),
+) -> Result<(), InvalidSetting> {
+    InvalidSetting::unless_in(blocks.0, blocks.1, 1..=64)?;
+    if heads == 0 || !dim.is_multiple_of(heads) {
+        let expected = format!("a divisor of model.dim, which is {dim}");
+        return Err(InvalidSetting { key, value: heads.to_string(), expected });
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! The layers that the models share. Every activation is `[events, dim]`.
+
+mod attention;
+mod dense;
+mod embedding;
+mod pre_norm;
+
+pub use attention::{MultiHeadAttention, PostNormAttention, Projections};
+pub use dense::{FeedForward, LayerNorm, Linear, ReGlu};
+pub use embedding::{ItemEmbedding, TimeEmbedding};
+pub use pre_norm::PreNormBlock;
+
+use burn::module::Param;
+use burn::tensor::Tensor;
+
+use crate::{Initializer, TFixup};
+
+/// How a stack's linear layers start.
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    /// Weights and biases uniform within `inputs^(-1/2)`: PyTorch's default.
+    FanIn,
+    /// Xavier weights with these factors, and zero biases.
+    Xavier(TFixup),
+}
+
+impl Start {
+    /// A square layer with a bias. Under Xavier, `gain` picks its factor.
+    fn linear(self, dim: usize, gain: fn(TFixup) -> f64, init: &mut Initializer) -> Linear {
+        let (weight, bias): (Param<Tensor<2>>, _) = match self {
+            Self::FanIn => {
+                let bound = (dim as f64).sqrt().recip();
+                (init.uniform([dim, dim], bound), init.uniform([1, dim], bound))
+            }
+            Self::Xavier(scales) => {
+                (init.xavier([dim, dim], gain(scales)), init.constant([1, dim], 0.0))
+            }
+        };
+        Linear { weight, bias: Some(bias) }
+    }
+}
+
+/// What the blocks of one stack have in common.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockConfig {
+    /// The width of every activation.
+    pub dim: usize,
+    /// Attention heads.
+    pub heads: usize,
+    /// The rate of every dropout in the block.
+    pub dropout: f32,
+    /// The initial weights.
+    pub start: Start,
+}

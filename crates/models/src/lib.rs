@@ -1,0 +1,54 @@
+//! Next-item models as Burn modules.
+//!
+//! A [`Model`] maps a packed [`seqrec_data::Batch`] to one query vector per event, and has a table
+//! to score them against. Each model has a file with its equations, and a settings type. A
+//! [`ModelConfig`] joins those settings to the constants fitted on training data, and its `init`
+//! builds the model, with T-Fixup where the paper asks for it. [`AnyModel`] is any of the built-in
+//! models, and [`Weights`] and [`archive`] store them.
+//!
+//! The modules nest in your own and train with Burn's optimizers. Dropout is on when the weights
+//! are on an autodiff device.
+//!
+//! ```
+//! use burn::tensor::Device;
+//! use seqrec_data::{Batch, Event, History, ItemId, Timestamp, TrainingStats};
+//! use seqrec_models::{Model, TlstsRecConfig, TlstsRecSettings};
+//!
+//! let event = |item, micros| Event { item: ItemId(item), time: Timestamp::from_micros(micros) };
+//! let events = [event(4, 0), event(7, 60_000_000), event(2, 90_000_000)];
+//! let histories = [History::new(&events)];
+//!
+//! let model = TlstsRecConfig::new(&TrainingStats::fit(&histories, 10))
+//!     .with_settings(TlstsRecSettings { dim: 16, ..Default::default() })
+//!     .init(&Device::flex())?;
+//! assert_eq!(model.forward(&Batch::of(&histories, model.max_len())).dims(), [3, 16]);
+//! # Ok::<(), seqrec_models::InvalidSetting>(())
+//! ```
+
+mod any;
+pub mod archive;
+mod config;
+mod init;
+pub mod layers;
+mod model;
+mod pop;
+mod sasrec;
+mod setsrec;
+mod tat4srec;
+mod tisasrec;
+mod tlstsrec;
+mod weights;
+
+pub use any::{AnyModel, ModelSettings, UnknownModel};
+pub use config::{Architecture, InvalidSetting, ModelConfig};
+pub use init::{Initializer, TFixup};
+pub use model::{Model, Pass};
+pub use pop::{Pop, PopSettings};
+pub use sasrec::{SasRec, SasRecConfig, SasRecSettings};
+pub use setsrec::{SeTsRec, SeTsRecConfig, SeTsRecSettings};
+pub use tat4srec::{Tat4SRec, Tat4SRecConfig, Tat4SRecSettings};
+pub use tisasrec::{TiSasRec, TiSasRecConfig, TiSasRecSettings};
+pub use tlstsrec::{
+    Streams, TimeEncoderDecoder, TimeWindow, TlstsRec, TlstsRecConfig, TlstsRecSettings,
+};
+pub use weights::{Array, Parameter, Weights, WeightsError, parameters, replace_parameters};

@@ -1,0 +1,69 @@
+//! Everything that can go wrong.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use seqrec_data::{EmptyDataset, LeaveOneOut};
+use seqrec_eval::ScoreError;
+use seqrec_models::InvalidSetting;
+use seqrec_models::archive::ArchiveError;
+
+/// An error whose message is complete: it names its cause, and has no `source`.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{path} {cause}")]
+    File { path: PathBuf, cause: ArchiveError },
+    #[error("the model {0}")]
+    Bytes(ArchiveError),
+    #[error("cannot write {path}: {cause}")]
+    Write { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Setting(#[from] InvalidSetting),
+    #[error(transparent)]
+    EmptyDataset(#[from] EmptyDataset),
+    #[error(transparent)]
+    Score(#[from] ScoreError),
+    #[error(
+        "no user can be evaluated: that takes {} events of items that the model knows",
+        LeaveOneOut::MIN_EVENTS
+    )]
+    NobodyToEvaluate,
+    #[error("this build has no device `{0}`; use cpu or auto")]
+    UnknownDevice(String),
+
+    #[cfg(feature = "train")]
+    #[error(transparent)]
+    Config(#[from] crate::ConfigError),
+    #[cfg(feature = "train")]
+    #[error(transparent)]
+    Read(#[from] seqrec_data::files::ReadError),
+    #[cfg(feature = "train")]
+    #[error(transparent)]
+    Fetch(#[from] seqrec_data::files::FetchError),
+    #[cfg(feature = "train")]
+    #[error(transparent)]
+    Train(#[from] seqrec_train::TrainError),
+    #[cfg(feature = "train")]
+    #[error("no {dataset} file in {folder}: put {file} there, or run `seqrec fetch {dataset}`")]
+    MissingData { dataset: seqrec_data::KnownDataset, file: &'static str, folder: PathBuf },
+    #[cfg(feature = "train")]
+    #[error("{0} is not empty: choose another folder, or continue the run in it with --resume")]
+    Occupied(PathBuf),
+    #[cfg(feature = "train")]
+    #[error("another process is training in {0}")]
+    Busy(PathBuf),
+    #[cfg(feature = "train")]
+    #[error("there is no matching run to resume in {0}")]
+    NoRun(PathBuf),
+    #[cfg(feature = "train")]
+    #[error("cannot resume {folder}: {changes}. Only train.epochs and train.patience may change")]
+    Changed { folder: PathBuf, changes: seqrec_train::Changed },
+}
+
+impl Error {
+    pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Write { path: path.to_owned(), cause }
+    }
+}

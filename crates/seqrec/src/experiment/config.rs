@@ -1,0 +1,198 @@
+//! All the settings of a run, and changing them by key.
+
+use std::path::PathBuf;
+
+use seqrec_data::{Filter, KnownDataset, UnknownDataset};
+use seqrec_eval::EvalSettings;
+use seqrec_models::{Architecture, InvalidSetting, ModelSettings, UnknownModel};
+use seqrec_train::{Identity, TrainSettings};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Overrides;
+
+/// TOML has no null, so a setting that is off is written as this word.
+const UNSET: &str = "none";
+
+/// What a resumed run may change. The data's fingerprint stands in for its path.
+const FREE_ON_RESUME: [&str; 3] = ["train.epochs", "train.patience", "data.file"];
+
+/// Every setting of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    /// The dataset and its filter.
+    pub data: DataSettings,
+    /// The model.
+    pub model: ModelSettings,
+    /// Training.
+    pub train: TrainSettings,
+    /// Evaluation.
+    pub eval: EvalSettings,
+}
+
+/// The `[data]` table of a config.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataSettings {
+    /// The dataset.
+    pub dataset: KnownDataset,
+    /// A file in that dataset's format, to read instead of the one in the data folder.
+    pub file: Option<PathBuf>,
+    /// Which events are kept.
+    #[serde(flatten)]
+    pub filter: Filter,
+}
+
+impl DataSettings {
+    /// The published file, with its paper's filter.
+    pub fn new(dataset: KnownDataset) -> Self {
+        Self { dataset, file: None, filter: dataset.filter() }
+    }
+}
+
+/// Settings that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum ConfigError {
+    #[error("cannot read {path}: {cause}")]
+    Read { path: PathBuf, cause: String },
+    #[error("invalid TOML: {0}")]
+    Syntax(String),
+    #[error("expected key=value, such as train.epochs=10, but found `{0}`")]
+    NotAnAssignment(String),
+    #[error("the config does not name its dataset: add dataset = \"...\" under [data]")]
+    NoDataset,
+    #[error("unknown key `{key}` for {model}; {hint}")]
+    UnknownKey { key: String, model: &'static str, hint: String },
+    #[error("{key} cannot be {value}: {cause}")]
+    Value { key: String, value: String, cause: String },
+    #[error(transparent)]
+    Dataset(#[from] UnknownDataset),
+    #[error(transparent)]
+    Model(#[from] UnknownModel),
+    #[error(transparent)]
+    Setting(#[from] InvalidSetting),
+}
+
+impl Config {
+    /// The defaults for a model on a dataset. The program's presets go on top of these.
+    pub fn new(dataset: KnownDataset, model: ModelSettings) -> Self {
+        let data = DataSettings::new(dataset);
+        Self { data, model, train: TrainSettings::default(), eval: EvalSettings::default() }
+    }
+
+    /// The model of the paper that uses a dataset.
+    pub fn default_model(dataset: KnownDataset) -> &'static str {
+        match dataset {
+            KnownDataset::MovieLens1M | KnownDataset::Beauty => "setsrec",
+            KnownDataset::Demo | KnownDataset::Steam | KnownDataset::UserBehavior => "tlstsrec",
+        }
+    }
+
+    /// The defaults of the dataset and the model that `overrides` name.
+    pub fn named_by(overrides: &Overrides) -> Result<Self, ConfigError> {
+        let dataset = overrides.dataset()?;
+        let model = overrides
+            .model()?
+            .map_or_else(|| ModelSettings::named(Self::default_model(dataset)), Ok)?;
+        Ok(Self::new(dataset, model))
+    }
+
+    /// Reads a config, such as one from [`Config::to_toml`]. What it leaves out is the default.
+    pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
+        let overrides = Overrides::from_toml(text)?;
+        Self::named_by(&overrides)?.with(&overrides)
+    }
+
+    /// Applies `overrides` in order, and checks the result. The dataset and the model stay.
+    pub fn with(self, overrides: &Overrides) -> Result<Self, ConfigError> {
+        let config =
+            overrides.settings().try_fold(self, |config, (key, value)| config.set(key, value))?;
+        config.check()?;
+        Ok(config)
+    }
+
+    /// Refuses impossible values.
+    pub fn check(&self) -> Result<(), InvalidSetting> {
+        if let (KnownDataset::Demo, Some(file)) = (self.data.dataset, &self.data.file) {
+            let expected = "none for demo, which is generated and has no file format".to_owned();
+            return Err(InvalidSetting {
+                key: "data.file",
+                value: file.display().to_string(),
+                expected,
+            });
+        }
+        self.model.check()?;
+        self.train.check()?;
+        self.eval.check()
+    }
+
+    fn set(&self, key: &str, value: &Value) -> Result<Self, ConfigError> {
+        let entries = self.entries();
+        if !entries.iter().any(|(known, _)| known == key) {
+            return Err(self.unknown_key(key));
+        }
+        let with_value = |value: &Value| {
+            let mut tree = self.tree();
+            *key.split('.').fold(&mut tree, |tree, name| &mut tree[name]) = value.clone();
+            serde_json::from_value::<Self>(tree)
+        };
+        // Some settings have a choice that is itself called "none".
+        let unset = (value == UNSET).then(|| with_value(&Value::Null).ok()).flatten();
+        unset.map_or_else(|| with_value(value), Ok).map_err(|cause| {
+            let cause = ["usize", "u64"].iter().fold(cause.to_string(), |cause, rust| {
+                cause.replace(rust, "a whole number that is not negative")
+            });
+            let cause = cause.replace("i64", "a whole number").replace("f64", "a number");
+            ConfigError::Value { key: key.to_owned(), value: value.to_string(), cause }
+        })
+    }
+
+    fn unknown_key(&self, key: &str) -> ConfigError {
+        let keys: Vec<String> = self.entries().into_iter().map(|(key, _)| key).collect();
+        let name = |key: &str| key.rsplit('.').next().unwrap_or_default().to_lowercase();
+        // The name within its table counts double: `dim` and `train.dim` both mean `model.dim`.
+        let likeness = |known: &String| {
+            2.0 * strsim::jaro_winkler(&name(known), &name(key)) + strsim::jaro_winkler(known, key)
+        };
+        let nearest = match name(key).as_str() {
+            "lr" => Some("train.learning_rate"),
+            _ => keys.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).map(String::as_str),
+        };
+        let hint = format!(
+            "the nearest is `{}`, and `seqrec models {}` lists them all",
+            nearest.unwrap_or_default(),
+            self.model.name()
+        );
+        ConfigError::UnknownKey { key: key.to_owned(), model: self.model.name(), hint }
+    }
+
+    fn tree(&self) -> Value {
+        // Only a path that is not Unicode could fail to serialise.
+        let mut config = self.clone();
+        config.data.file = config.data.file.map(|path| path.to_string_lossy().into_owned().into());
+        serde_json::to_value(config).expect("a config is plain data")
+    }
+
+    /// Every `table.key` and its value.
+    fn entries(&self) -> Vec<(String, Value)> {
+        Overrides::flatten(self.tree())
+    }
+
+    /// Every setting, as TOML that [`Config::from_toml`] reads back.
+    pub fn to_toml(&self) -> String {
+        let mut tree = self.tree();
+        let tables = tree.as_object_mut().into_iter().flat_map(|tables| tables.values_mut());
+        let values = tables.filter_map(Value::as_object_mut).flat_map(|table| table.values_mut());
+        values.filter(|value| value.is_null()).for_each(|value| *value = UNSET.into());
+        toml::to_string(&tree).expect("tables of scalars are valid TOML")
+    }
+
+    /// The settings that a resumed run must keep.
+    pub fn identity(&self) -> Identity {
+        let fixed =
+            self.entries().into_iter().filter(|(key, _)| !FREE_ON_RESUME.contains(&key.as_str()));
+        let shown =
+            |value: Value| if value.is_null() { UNSET.to_owned() } else { value.to_string() };
+        Identity(fixed.map(|(key, value)| (key, shown(value))).collect())
+    }
+}

@@ -1,0 +1,152 @@
+//! The folder that a run writes to.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use seqrec_models::archive::write_atomically;
+use seqrec_train::{Checkpoint, EpochRecord, Identity, TrainError};
+
+use super::{Config, Overrides, Phase};
+use crate::Error;
+
+const LOCK: &str = ".lock";
+const CONFIG: &str = "config.toml";
+pub(super) const METRICS: &str = "metrics.json";
+
+/// A run's folder, locked against other processes. A new one that stays unused is removed again.
+#[derive(Debug)]
+pub struct RunFolder {
+    path: PathBuf,
+    _lock: File,
+    is_new: bool,
+}
+
+impl RunFolder {
+    /// Takes a folder that is missing or empty.
+    pub fn create(path: impl Into<PathBuf>) -> Result<Self, Error> {
+        let path = path.into();
+        let is_new = !path.exists();
+        fs::create_dir_all(&path).map_err(Error::writing(&path))?;
+        let mut entries = fs::read_dir(&path).map_err(Error::writing(&path))?;
+        if entries.any(|entry| !entry.is_ok_and(|entry| entry.file_name() == LOCK)) {
+            return Err(Error::Occupied(path));
+        }
+        Self::lock(path, is_new)
+    }
+
+    /// Makes the next free folder `<root>/<dataset>-<model>-<number>`.
+    pub fn numbered(root: &Path, config: &Config) -> Result<Self, Error> {
+        fs::create_dir_all(root).map_err(Error::writing(root))?;
+        let mut number = 0;
+        loop {
+            number += 1;
+            let path =
+                root.join(format!("{}-{}-{number}", config.data.dataset, config.model.name()));
+            match fs::create_dir(&path) {
+                Ok(()) => return Self::lock(path, true),
+                Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+                Err(cause) => return Err(Error::Write { path, cause }),
+            }
+        }
+    }
+
+    /// Takes the folder of an earlier run, to resume it.
+    pub fn open(path: impl Into<PathBuf>) -> Result<Self, Error> {
+        let path = path.into();
+        Self::config_in(&path)?;
+        Self::lock(path, false)
+    }
+
+    /// The config of the run in a folder.
+    pub fn config_in(path: &Path) -> Result<Config, Error> {
+        if !path.join(CONFIG).is_file() {
+            return Err(Error::NoRun(path.to_owned()));
+        }
+        let overrides = Overrides::read(&path.join(CONFIG))?;
+        Ok(Config::named_by(&overrides)?.with(&overrides)?)
+    }
+
+    /// The runs in `root` and their configs, the one that was last started or resumed first.
+    pub fn list(root: &Path) -> Vec<(PathBuf, Config)> {
+        let folders = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut runs: Vec<_> =
+            folders.filter_map(|path| Some((path.clone(), Self::config_in(&path).ok()?))).collect();
+        runs.sort_by_cached_key(|(path, _)| {
+            let started = fs::metadata(path.join(CONFIG)).and_then(|file| file.modified()).ok();
+            std::cmp::Reverse((started, path.as_os_str().len(), path.clone()))
+        });
+        runs
+    }
+
+    fn lock(path: PathBuf, is_new: bool) -> Result<Self, Error> {
+        let lock = File::create(path.join(LOCK)).map_err(Error::writing(&path))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => Err(Error::Busy(path)),
+            // Some network file systems have no locks, and that is no reason not to train.
+            _ => Ok(Self { path, _lock: lock, is_new }),
+        }
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file of the best model so far.
+    pub fn model_path(&self) -> PathBuf {
+        self.path.join("model.seqrec")
+    }
+
+    pub(super) fn checkpoint_path(&self, phase: Phase) -> PathBuf {
+        self.path.join(match phase {
+            Phase::Reverse => "reverse-checkpoint.seqrec",
+            Phase::Forward => "checkpoint.seqrec",
+        })
+    }
+
+    /// A phase's checkpoint, if it has one. One of other data or settings is refused.
+    pub(super) fn checkpoint(
+        &self,
+        phase: Phase,
+        identity: &Identity,
+    ) -> Result<Option<Checkpoint>, Error> {
+        let path = self.checkpoint_path(phase);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let checkpoint = Checkpoint::read(&path).map_err(|cause| Error::File { path, cause })?;
+        let unchanged = checkpoint.identity().check(identity);
+        unchanged.map_err(|changes| Error::Changed { folder: self.path.clone(), changes })?;
+        Ok(Some(checkpoint))
+    }
+
+    pub(super) fn write(&self, name: &str, text: &str) -> Result<(), TrainError> {
+        let path = self.path.join(name);
+        write_atomically(&path, &[text.as_bytes()])
+            .map_err(|cause| TrainError::Write { path, cause })
+    }
+
+    pub(super) fn write_config(&self, config: &Config) -> Result<(), TrainError> {
+        self.write(CONFIG, &config.to_toml())
+    }
+
+    pub(super) fn write_history(&self, history: &[EpochRecord]) -> Result<(), TrainError> {
+        let rows = history.iter().map(|EpochRecord { epoch, loss, validation, seconds }| {
+            let validation = validation.map_or(String::new(), |score| score.to_string());
+            format!("{epoch},{loss},{validation},{seconds:.3}\n")
+        });
+        let header = "epoch,loss,validation_sampled_ndcg@10,seconds\n".to_owned();
+        self.write("history.csv", &[header].into_iter().chain(rows).collect::<String>())
+    }
+}
+
+impl Drop for RunFolder {
+    fn drop(&mut self) {
+        // Tidying is best effort, and `remove_dir` leaves a folder that has anything in it.
+        let _ = fs::remove_file(self.path.join(LOCK));
+        if self.is_new {
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Settings as users write them: in a TOML file, or as `key=value`.
+
+use std::path::Path;
+
+use seqrec_data::KnownDataset;
+use seqrec_models::ModelSettings;
+use serde_json::Value;
+
+use super::ConfigError;
+
+/// These two choose the defaults that the other keys change.
+const DATASET: &str = "data.dataset";
+const MODEL: &str = "model.name";
+
+/// Values for some of a config's keys. A later one wins.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Overrides(Vec<(String, Value)>);
+
+impl Overrides {
+    /// The values in a TOML document.
+    pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
+        let tree = toml::from_str(text)
+            .map_err(|cause| ConfigError::Syntax(cause.to_string().trim_end().to_owned()))?;
+        Ok(Self(Self::flatten(tree)))
+    }
+
+    /// The values in a TOML file.
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        let failed = |cause: String| ConfigError::Read { path: path.to_owned(), cause };
+        let text =
+            seqrec_data::files::read_text(path).map_err(|cause| failed(cause.to_string()))?;
+        Self::from_toml(&text).map_err(|cause| failed(cause.to_string()))
+    }
+
+    /// Adds `table.key=value`. The value is read as TOML, and failing that as a string.
+    pub fn set(&mut self, assignment: &str) -> Result<(), ConfigError> {
+        let (key, text) = assignment
+            .split_once('=')
+            .ok_or_else(|| ConfigError::NotAnAssignment(assignment.to_owned()))?;
+        let text = text.trim();
+        let value = match text.parse::<toml::Value>() {
+            Ok(toml::Value::String(text)) => text.into(),
+            Ok(toml::Value::Boolean(flag)) => flag.into(),
+            Ok(toml::Value::Integer(number)) => number.into(),
+            Ok(toml::Value::Float(number)) if number.is_finite() => number.into(),
+            // TOML wants a digit before the point; people do not.
+            _ => text
+                .parse()
+                .ok()
+                .and_then(serde_json::Number::from_f64)
+                .map_or(text.into(), Value::Number),
+        };
+        self.0.push((key.trim().to_owned(), value));
+        Ok(())
+    }
+
+    pub(super) fn flatten(tree: Value) -> Vec<(String, Value)> {
+        let Value::Object(table) = tree else { return Vec::new() };
+        let entries = table.into_iter().flat_map(|(name, value)| match value {
+            Value::Object(_) => Self::flatten(value)
+                .into_iter()
+                .map(|(key, value)| (format!("{name}.{key}"), value))
+                .collect(),
+            _ => vec![(name, value)],
+        });
+        entries.collect()
+    }
+
+    fn name(&self, key: &str) -> Option<String> {
+        let (_, value) = self.0.iter().rfind(|(known, _)| known == key)?;
+        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    }
+
+    /// The dataset that they name.
+    pub fn dataset(&self) -> Result<KnownDataset, ConfigError> {
+        Ok(self.name(DATASET).ok_or(ConfigError::NoDataset)?.parse()?)
+    }
+
+    /// The default settings of the model that they name, if they name one.
+    pub fn model(&self) -> Result<Option<ModelSettings>, ConfigError> {
+        Ok(self.name(MODEL).map(|name| ModelSettings::named(&name)).transpose()?)
+    }
+
+    /// Everything but the dataset and the model.
+    pub(super) fn settings(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let entries = self.0.iter().map(|(key, value)| (key.as_str(), value));
+        entries.filter(|(key, _)| ![DATASET, MODEL].contains(key))
+    }
+}

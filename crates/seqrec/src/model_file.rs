@@ -1,0 +1,78 @@
+//! The model file: one self-contained archive.
+
+use std::path::Path;
+
+use burn::tensor::Device;
+use seqrec_data::{ItemId, TrainingStats, Vocabulary};
+use seqrec_eval::{Augmenter, EvalSettings};
+use seqrec_models::archive::{ArchiveError, Kind};
+use seqrec_models::{ModelConfig, ModelSettings, Weights};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Recommender};
+
+const KIND: Kind = Kind { name: "model file", magic: *b"SEQRECmd", version: 1 };
+
+/// Everything in a model file but the weights.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Description {
+    pub model: ModelConfig<ModelSettings>,
+    pub items: Vocabulary<ItemId>,
+    /// Scores gain this times the logarithm of the item's training count.
+    pub prior_exponent: f64,
+    /// The statistics of the histories that SeTsRec's reverse model learnt from, if there is one.
+    pub reverse_stats: Option<TrainingStats>,
+    pub eval: EvalSettings,
+    /// The fingerprint of the dataset that it was trained on.
+    pub fingerprint: String,
+    /// The config of the run, as TOML. Recommending does not read it.
+    pub config: String,
+}
+
+impl Recommender {
+    /// Loads a model file onto `device`.
+    pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let loaded = KIND.read(path).and_then(|content| Self::restore(content, device));
+        loaded.map_err(|cause| Error::File { path: path.to_owned(), cause })
+    }
+
+    /// Loads the bytes of a model file onto `device`.
+    pub fn from_bytes(bytes: &[u8], device: &Device) -> Result<Self, Error> {
+        KIND.decode(bytes).and_then(|content| Self::restore(content, device)).map_err(Error::Bytes)
+    }
+
+    /// Writes a model file, atomically.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.write(path.as_ref()).map_err(Error::writing(path.as_ref()))
+    }
+
+    pub(crate) fn write(&self, path: &Path) -> std::io::Result<()> {
+        let mut weights = Weights::default();
+        weights.add_group("model", Weights::of(self.model()));
+        if let Some(augmenter) = &self.augmenter {
+            weights.add_group("reverse", Weights::of(augmenter.reverse_model()));
+        }
+        KIND.write(path, &self.description, &weights)
+    }
+
+    fn restore(
+        (description, mut weights): (Description, Weights),
+        device: &Device,
+    ) -> Result<Self, ArchiveError> {
+        let Description { model: config, items, reverse_stats, .. } = &description;
+        if reverse_stats.iter().chain([&config.stats]).any(|stats| stats.items() != items.len()) {
+            return Err(ArchiveError::Content("its item ids do not match its counts".to_owned()));
+        }
+        let model = weights.take_group("model").load_into(config.init(device)?)?;
+        let augmenter = match (&config.settings, reverse_stats) {
+            (ModelSettings::SeTsRec(settings), Some(stats)) => {
+                let reverse = settings.reverse_model(stats).init(device)?;
+                let reverse = weights.take_group("reverse").load_into(reverse)?;
+                Some(Augmenter::new(&reverse, stats, settings))
+            }
+            _ => None,
+        };
+        Ok(Self::new(description, &model, augmenter))
+    }
+}

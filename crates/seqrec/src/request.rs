@@ -1,0 +1,58 @@
+//! What a recommender is asked, and what it answers.
+
+use serde::Serialize;
+
+use crate::{SeenItems, Timestamp};
+
+/// One user's history, and how many items to recommend.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub(crate) history: Vec<(String, Timestamp)>,
+    pub(crate) top: usize,
+    pub(crate) seen_items: Option<SeenItems>,
+}
+
+impl Request {
+    /// Asks for 10 items after these (item, time) events. They may be in any order; equal times
+    /// keep the order given.
+    pub fn new(history: impl IntoIterator<Item = (impl Into<String>, Timestamp)>) -> Self {
+        let mut history: Vec<_> =
+            history.into_iter().map(|(item, time)| (item.into(), time)).collect();
+        history.sort_by_key(|&(_, time)| time);
+        Self { history, top: 10, seen_items: None }
+    }
+
+    /// Asks for `count` items. Fewer come back if the seen-item rule leaves fewer.
+    pub fn top(self, count: usize) -> Self {
+        Self { top: count, ..self }
+    }
+
+    /// Overrides the model's own rule for items that are already in the history.
+    pub fn seen_items(self, rule: SeenItems) -> Self {
+        Self { seen_items: Some(rule), ..self }
+    }
+}
+
+/// A recommended item.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Suggestion {
+    /// Its id, as it was in the training log.
+    pub item: String,
+    /// Higher is better. Scores are comparable only within one list.
+    pub score: f32,
+}
+
+/// The answer to a [`Request`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Recommendations {
+    /// Best first.
+    pub items: Vec<Suggestion>,
+    /// The rule that was applied.
+    pub seen_items: SeenItems,
+    /// The history's items that the model does not know. They were ignored.
+    pub unknown_items: Vec<String>,
+    /// The history had no known item, so these are the most popular items, scored by their
+    /// training counts.
+    pub popularity_fallback: bool,
+}

@@ -1,0 +1,76 @@
+//! The settings of training.
+
+use std::ops::Bound::{Excluded, Unbounded};
+
+use seqrec_models::InvalidSetting;
+use serde::{Deserialize, Serialize};
+
+use crate::Loss;
+
+/// The `[train]` table of a config.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrainSettings {
+    /// The most epochs. An epoch takes the last window of each user once.
+    pub epochs: usize,
+    /// Users in a step.
+    pub batch_size: usize,
+    /// Adam's rate.
+    pub learning_rate: f64,
+    /// The loss includes this times the sum of squares of the model's tables.
+    pub l2: f64,
+    /// The loss.
+    pub loss: Loss,
+    /// Negatives for each event.
+    pub negatives: usize,
+    /// Negatives are drawn in proportion to this power of their training counts. 0 is uniform.
+    pub popularity: f64,
+    /// Adds the logarithm of that weight to scores when ranking. The loss subtracts it, so without
+    /// this a popularity sampler marks popular items down.
+    pub add_back: bool,
+    /// Epochs between validations. The first and the last epoch are validated too.
+    pub validate_every: usize,
+    /// Stops after this many epochs without a better validation score.
+    pub patience: usize,
+    /// Fixes the weights, order, negatives and dropout.
+    pub seed: u64,
+}
+
+impl Default for TrainSettings {
+    fn default() -> Self {
+        Self {
+            epochs: 200,
+            batch_size: 128,
+            learning_rate: 1e-3,
+            l2: 0.0,
+            loss: Loss::Bce,
+            negatives: 1,
+            popularity: 0.0,
+            add_back: true,
+            validate_every: 5,
+            patience: 40,
+            seed: 0,
+        }
+    }
+}
+
+impl TrainSettings {
+    /// Refuses impossible values.
+    pub fn check(&self) -> Result<(), InvalidSetting> {
+        InvalidSetting::unless_in("train.epochs", self.epochs, 1..)?;
+        InvalidSetting::unless_in("train.batch_size", self.batch_size, 1..)?;
+        let positive = (Excluded(0.0), Unbounded);
+        InvalidSetting::unless_in("train.learning_rate", self.learning_rate, positive)?;
+        InvalidSetting::unless_in("train.l2", self.l2, 0.0..)?;
+        InvalidSetting::unless_in("train.negatives", self.negatives, 1..=4096)?;
+        InvalidSetting::unless_in("train.popularity", self.popularity, 0.0..=4.0)?;
+        InvalidSetting::unless_in("train.validate_every", self.validate_every, 1..)?;
+        InvalidSetting::unless_in("train.patience", self.patience, 1..)?;
+        // A config is TOML, whose integers are signed.
+        InvalidSetting::unless_in("train.seed", self.seed, ..=i64::MAX as u64)
+    }
+
+    /// The power of the training counts whose logarithm is added to scores.
+    pub fn prior_exponent(&self) -> f64 {
+        if self.add_back { self.popularity } else { 0.0 }
+    }
+}
