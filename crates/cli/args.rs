@@ -32,7 +32,7 @@ pub enum Command {
     Evaluate(EvaluateArgs),
     /// Recommend the next items for a history, or for the users of a dataset
     #[command(after_help = "Examples:
-  seqrec recommend model.seqrec --history quick-17@2024-03-01T10:00:00Z,quick-18@1709287320
+  seqrec recommend model.seqrec --history leek-1a@2024-03-01,leek-1c@2024-03-02,leek-1b@2024-04-20
   seqrec recommend model.seqrec --log demo --user 7 -k 5")]
     Recommend(RecommendArgs),
     /// Count a dataset's events, users and items, before and after its filter

@@ -1,50 +1,56 @@
 //! A synthetic log in which the next item depends on the time gaps so far.
 //!
-//! A shop has two shelves of 200 slots. A user walks along the slots, a few at a time. One who
-//! came back within minutes takes the next item from the `quick` shelf; one who stayed away for
-//! days takes it from the `planned` shelf. Gaps are drawn independently of everything else, so the
-//! items alone do not tell the shelf, and a model that ignores time has to guess it.
+//! A garden shop sells supplies for five crops at twelve stages of growth. A customer sows on their
+//! first visit and keeps to one crop, mostly. What they buy next suits the stage that their plants
+//! had reached at their latest visit, which is set by the sum of the gaps up to it. The items so
+//! far give away the crop and the earlier stages, but not how much the last gap added. A model
+//! that ignores time has to guess that.
+
+use std::collections::HashSet;
 
 use rand::RngExt;
 
 use crate::{Log, Purpose, Timestamp, random};
 
-const USERS: u64 = 2000;
-const SLOTS: u32 = 200;
-/// How far a user walks, each entry being equally likely.
-const STRIDES: [u32; 10] = [1, 1, 1, 1, 2, 2, 2, 3, 3, 4];
-/// The chance of a jump further along, and separately of taking from the other shelf.
-const SURPRISE: f64 = 0.05;
-/// 2024-01-01.
-const START: i64 = 1_704_067_200;
-const DAY: i64 = 86_400;
+const USERS: u64 = 4000;
+const CROPS: [&str; 5] = ["bean", "chili", "leek", "squash", "tomato"];
+const STAGES: i64 = 12;
+const DAYS_PER_STAGE: i64 = 20;
+/// The products for one crop and stage, each entry being equally likely.
+const PRODUCTS: [char; 12] = ['a', 'a', 'a', 'a', 'b', 'b', 'b', 'c', 'c', 'd', 'e', 'f'];
+/// 2024-01-01, in days since 1970.
+const FIRST_DAY: i64 = 19_723;
 
 /// The `demo` dataset. It is the same on every machine and for every training seed.
+///
+/// An item's id is its crop, its stage and a letter, such as `leek-3a`. Nobody buys one twice.
 pub fn demo_log() -> Log {
     let mut log = Log::default();
     for user in 1..=USERS {
         let mut rng = random(0, Purpose::Demo, [user, 0]);
-        let mut second = START + rng.random_range(0..180 * DAY);
-        let first_slot = rng.random_range(0..SLOTS);
-        let (mut walked, mut hurried, mut next_hurried) = (0, rng.random_bool(0.5), false);
-        // Nobody walks all the way round, so nobody takes an item twice.
-        for _ in 0..rng.random_range(6..=30) {
-            let shelf = if hurried != rng.random_bool(SURPRISE) { "quick" } else { "planned" };
-            let item = format!("{shelf}-{}", (first_slot + walked) % SLOTS);
-            log.push(&user.to_string(), &item, Timestamp::from_micros(second * Timestamp::SECOND));
-
-            walked += if rng.random_bool(SURPRISE) {
-                rng.random_range(5..30)
-            } else {
-                STRIDES[rng.random_range(0..STRIDES.len())]
+        let sown = FIRST_DAY + rng.random_range(0..120);
+        let own_crop = rng.random_range(0..CROPS.len() as u32);
+        let (mut bought, mut age, mut stage) = (HashSet::new(), 0, 1);
+        for visit in 0..rng.random_range(6..=14) {
+            let item = loop {
+                let is_own = rng.random_bool(0.95);
+                let crop = if is_own { own_crop } else { rng.random_range(0..CROPS.len() as u32) };
+                let product = PRODUCTS[rng.random_range(0..PRODUCTS.len() as u32) as usize];
+                let item = format!("{}-{stage}{product}", CROPS[crop as usize]);
+                if bought.insert(item.clone()) {
+                    break item;
+                }
             };
-            if walked >= SLOTS {
+            log.push(
+                &user.to_string(),
+                &item,
+                Timestamp::from_micros((sown + age) * Timestamp::DAY),
+            );
+            stage = 1 + age / DAYS_PER_STAGE;
+            if stage > STAGES {
                 break;
             }
-            // The gap before an event decides the item after it.
-            hurried = next_hurried;
-            next_hurried = rng.random_bool(0.5);
-            second += rng.random_range(if next_hurried { 60..300 } else { 2 * DAY..7 * DAY });
+            age += if visit == 0 || rng.random_bool(0.35) { 1 } else { rng.random_range(15..=60) };
         }
     }
     log

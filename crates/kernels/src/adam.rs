@@ -7,7 +7,7 @@
 
 use rayon::prelude::*;
 
-use crate::simd::{Simd, Vector, Vectors, WithSimd, add_scaled, dispatch, last_and_lanes};
+use crate::simd::{Simd, Vector, Vectors, WithSimd, add_scaled, dispatch, fitted, starts};
 
 const BETA1: f64 = 0.9;
 const BETA2: f64 = 0.98;
@@ -175,22 +175,28 @@ struct Shard<'a> {
 
 /// Replaces a row of the weights and of both moments, a vector at a time.
 macro_rules! update_row {
-    ($simd:expr, $row:ident, |$old:ident, $at:ident| $new:expr) => {{
+    ($simd:ident, $row:ident, |$old:ident, $at:ident| $new:expr) => {{
         let [weights, first, second] = &mut $row;
-        let (last, lanes) = last_and_lanes($simd, weights.len());
-        let $at = last;
-        let $old = [$simd.load(weights, $at), $simd.load(first, $at), $simd.load(second, $at)];
-        let overlapping = $new;
-        for $at in (0..last).step_by(lanes) {
-            let $old = [$simd.load(weights, $at), $simd.load(first, $at), $simd.load(second, $at)];
-            store_three($new, [weights, first, second], $at);
-        }
-        store_three(overlapping, [weights, first, second], last);
+        fitted!($simd, weights.len(), |last, lanes| {
+            let $at = last;
+            let $old = load_three($simd, [weights, first, second], $at);
+            let overlapping = $new;
+            for $at in starts(last, lanes) {
+                let $old = load_three($simd, [weights, first, second], $at);
+                store_three($new, [weights, first, second], $at);
+            }
+            store_three(overlapping, [weights, first, second], last);
+        })
     }};
 }
 
 #[inline(always)]
-fn store_three<S: Simd>(values: [Vector<S>; 3], [a, b, c]: [&mut &mut [f32]; 3], at: usize) {
+fn load_three<S: Simd>(simd: S, [a, b, c]: [&[f32]; 3], at: usize) -> [Vector<S>; 3] {
+    [simd.load(a, at), simd.load(b, at), simd.load(c, at)]
+}
+
+#[inline(always)]
+fn store_three<S: Simd>(values: [Vector<S>; 3], [a, b, c]: [&mut [f32]; 3], at: usize) {
     values[0].store(a, at);
     values[1].store(b, at);
     values[2].store(c, at);

@@ -80,11 +80,13 @@ impl Op for NormOp {
             }
             for (row, &mean) in rows.clone().zip(&means) {
                 let x = x.row(row);
-                let squares = total!(simd, width, |at| {
+                scales[row] = total!(simd, width, |at| {
                     let centred = simd.load(x, at) - mean;
                     centred * centred
                 });
-                scales[row] = 1.0 / (per_value * squares + EPSILON).sqrt();
+            }
+            for scale in &mut scales[rows.clone()] {
+                *scale = (per_value * *scale + EPSILON).sqrt().recip();
             }
             for (row, &mean) in rows.zip(&means) {
                 let (x, scale) = (x.row(row), scales[row]);

@@ -70,7 +70,9 @@ pub(crate) fn product<S: Simd>(simd: S, left: View, right: View, target: Target)
                     match vectors {
                         1 => operands.panel::<S, 6, 1>(simd, col),
                         2 => operands.panel::<S, 6, 2>(simd, col),
-                        3 => operands.panel::<S, 4, 3>(simd, col),
+                        // Four rows would need all 16 of AVX2's registers, and then one spills.
+                        3 if S::REGISTER_COUNT < 32 => operands.panel::<S, 3, 3>(simd, col),
+                        3 => operands.panel::<S, 6, 3>(simd, col),
                         _ => operands.panel::<S, 6, 4>(simd, col),
                     }
                 }

@@ -4,7 +4,8 @@
 //! use the wide instructions. That is why loops over vectors are macros and not closures.
 //!
 //! A row whose width is no multiple of the vector's ends with a vector that overlaps the one
-//! before it. Masked stores would do the same job, but are very slow on AMD.
+//! before it. Masked stores would do the same job, but are very slow on AMD. A row that is
+//! narrower than one vector runs the same code with vectors of one lane.
 
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -43,13 +44,10 @@ pub(crate) trait Vectors: Simd {
         self.vector(self.splat_f32s(value))
     }
 
-    /// The values from `at` on. Lanes past the end of the row are zero.
+    /// The values from `at` on.
     #[inline(always)]
     fn load(self, row: &[f32], at: usize) -> Vector<Self> {
-        self.vector(match row.get(at..at + Self::LANES) {
-            Some(lanes) => first_lanes(lanes),
-            None => first_lanes(&zero_padded(row, at)),
-        })
+        self.vector(first_lanes(&row[at..at + Self::LANES]))
     }
 
     /// `start`, `start + 1`, and so on.
@@ -75,29 +73,11 @@ fn first_lanes<T: bytemuck::Pod, V: bytemuck::Pod>(values: &[T]) -> V {
     bytemuck::pod_read_unaligned(&bytemuck::cast_slice(values)[..size_of::<V>()])
 }
 
-#[cold]
-#[inline(never)]
-fn zero_padded(row: &[f32], at: usize) -> [f32; MAX_LANES] {
-    let mut lanes = [0.0; MAX_LANES];
-    lanes[..row.len() - at].copy_from_slice(&row[at..]);
-    lanes
-}
-
-#[cold]
-#[inline(never)]
-fn store_short<V: bytemuck::Pod>(row: &mut [f32], at: usize, lanes: V) {
-    let room = row.len() - at;
-    row[at..].copy_from_slice(&bytemuck::cast_slice(&[lanes])[..room]);
-}
-
 impl<S: Simd> Vector<S> {
-    /// Writes the lanes from `at` on, as far as the row reaches.
+    /// Writes the lanes from `at` on.
     #[inline(always)]
     pub fn store(self, row: &mut [f32], at: usize) {
-        match row.get_mut(at..at + S::LANES) {
-            Some(lanes) => lanes.copy_from_slice(bytemuck::cast_slice(&[self.lanes])),
-            None => store_short(row, at, self.lanes),
-        }
+        row[at..at + S::LANES].copy_from_slice(bytemuck::cast_slice(&[self.lanes]));
     }
 
     /// `self * factor + addend`.
@@ -179,49 +159,65 @@ macro_rules! arithmetic {
 }
 arithmetic!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32s);
 
-/// Where the last, possibly overlapping, vector of a row starts, and the width of a vector.
 #[inline(always)]
-pub(crate) fn last_and_lanes<S: Simd>(_: S, width: usize) -> (usize, usize) {
-    (width.saturating_sub(S::LANES), S::LANES)
+pub(crate) fn lanes<S: Simd>(_: S) -> usize {
+    S::LANES
+}
+
+/// `fitted!(simd, width, |last, lanes| ...)` runs code on a row that is not empty, with `simd`
+/// rebound to vectors that fit it. `last` is where the last, possibly overlapping, one starts.
+macro_rules! fitted {
+    ($simd:ident, $width:expr, |$last:ident, $lanes:ident| $body:expr) => {{
+        let (width, $lanes): (usize, _) = ($width, $crate::simd::lanes($simd));
+        if width >= $lanes {
+            let $last = width - $lanes;
+            $body
+        } else {
+            let ($simd, $last, $lanes) = (pulp::Scalar::new(), width - 1, 1);
+            $body
+        }
+    }};
 }
 
 /// `fill!(simd, row, |at| vector)` writes a row, a vector at a time.
 ///
 /// The expression may read the row's old values at `at`: the overlapping vector is computed first.
 macro_rules! fill {
-    ($simd:expr, $row:ident, |$at:ident| $value:expr) => {{
-        let (last, lanes) = $crate::simd::last_and_lanes($simd, $row.len());
-        let $at = last;
-        let overlapping = $value;
-        let mut $at = 0;
-        while $at < last {
-            let value = $value;
-            value.store($row, $at);
-            $at += lanes;
-        }
-        overlapping.store($row, last);
-    }};
+    ($simd:ident, $row:ident, |$at:ident| $value:expr) => {
+        $crate::simd::fitted!($simd, $row.len(), |last, lanes| {
+            let $at = last;
+            let overlapping = $value;
+            for $at in $crate::simd::starts(last, lanes) {
+                let value = $value;
+                value.store($row, $at);
+            }
+            overlapping.store($row, last);
+        })
+    };
 }
 
 /// `total!(simd, width, |at| vector)` sums an expression over a row.
 macro_rules! total {
-    ($simd:expr, $width:expr, |$at:ident| $value:expr) => {{
-        let (last, lanes) = $crate::simd::last_and_lanes($simd, $width);
-        let zero = $simd.splat(0.0);
-        let mut sum = zero;
-        let mut $at = 0;
-        while $at < last {
-            sum = sum + $value;
-            $at += lanes;
-        }
-        let counted_already = $at - last;
-        let $at = last;
-        let rest = $simd.first(counted_already, zero, $value);
-        (sum + if $width < lanes { $simd.first($width, rest, zero) } else { rest }).sum()
-    }};
+    ($simd:ident, $width:expr, |$at:ident| $value:expr) => {
+        $crate::simd::fitted!($simd, $width, |last, lanes| {
+            let $at = last;
+            let overlap = last.next_multiple_of(lanes) - last;
+            let mut sum = $simd.first(overlap, $simd.splat(0.0), $value);
+            for $at in $crate::simd::starts(last, lanes) {
+                sum = sum + $value;
+            }
+            sum.sum()
+        })
+    };
 }
 
-pub(crate) use {fill, total};
+pub(crate) use {fill, fitted, total};
+
+/// Where each vector before the last one starts.
+#[inline(always)]
+pub(crate) fn starts(last: usize, lanes: usize) -> impl Iterator<Item = usize> {
+    (0..last.div_ceil(lanes)).map(move |n| n * lanes)
+}
 
 #[inline(always)]
 pub(crate) fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
@@ -232,6 +228,6 @@ pub(crate) fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
 /// `row += factor * other`.
 #[inline(always)]
 pub(crate) fn add_scaled<S: Simd>(simd: S, row: &mut [f32], factor: f32, other: &[f32]) {
-    let (factor, other) = (simd.splat(factor), &other[..row.len()]);
-    fill!(simd, row, |at| simd.load(other, at).mul_add(factor, simd.load(row, at)));
+    let other = &other[..row.len()];
+    fill!(simd, row, |at| simd.load(other, at).mul_add(simd.splat(factor), simd.load(row, at)));
 }

@@ -8,7 +8,7 @@
 //! use seqrec::{Device, Recommender, Request, Timestamp};
 //!
 //! let recommender = Recommender::load("model.seqrec", &Device::flex())?;
-//! let history = [("quick-17", Timestamp::from_seconds(1_704_067_200)?)];
+//! let history = [("leek-1a", Timestamp::from_seconds(1_704_067_200)?)];
 //! for suggestion in recommender.recommend(&Request::new(history).top(10))?.items {
 //!     println!("{} {}", suggestion.item, suggestion.score);
 //! }

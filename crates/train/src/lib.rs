@@ -30,6 +30,8 @@ mod loss;
 mod optimizer;
 mod reverse;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod trainer;
 
 pub use checkpoint::{Changed, Checkpoint, Identity};

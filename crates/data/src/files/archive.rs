@@ -17,7 +17,9 @@ pub(super) fn with_unpacked<T>(
     Ok(match file.fill_buf()? {
         [0x1f, 0x8b, ..] => read(&mut flate2::bufread::MultiGzDecoder::new(file), Packing::Packed),
         [b'P', b'K', 3, 4, ..] => {
-            let mut archive = zip::ZipArchive::new(file)?;
+            let mut archive = zip::ZipArchive::new(file).map_err(|cause| {
+                io::Error::other(format!("the archive is cut off or damaged ({cause})"))
+            })?;
             let names = archive.file_names().collect::<Result<Vec<_>, _>>()?;
             let files: Vec<String> = names
                 .into_iter()

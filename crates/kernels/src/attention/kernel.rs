@@ -8,7 +8,7 @@ use crate::product::{Target, product};
 use crate::simd::{Simd, Vectors, add_scaled, dot, fill, total};
 
 /// Queries that are handled together. A block reads the keys up to its last query, so smaller
-/// blocks waste less of the triangle; both of the product's tile heights divide this one.
+/// blocks waste less of the triangle; the product's tile heights divide this one.
 const BLOCK_ROWS: usize = 12;
 
 pub(super) struct Saved {
@@ -223,7 +223,6 @@ pub(super) fn backward<S: Simd>(
     // First the gradient of the dropped weights, then that of the unscaled logits.
     let mut of_pairs = dropped.clone();
     let mut grads: Vec<Vec<f32>> = views.iter().map(|x| vec![0.0; x.values.len()]).collect();
-    let zero = simd.splat(0.0);
 
     for head in &Head::all::<S>(op, dim) {
         let [queries, keys, values] = [0, 1, 2].map(|n| head.of(views[n]));
@@ -250,7 +249,7 @@ pub(super) fn backward<S: Simd>(
             // Hidden pairs may hold leftovers from another sequence, so they are masked.
             fill!(simd, of_pairs, |at| {
                 let weighted = simd.load(of_pairs, at) * simd.load(dropped, at);
-                simd.first((row + 1).saturating_sub(at), weighted, zero)
+                simd.first((row + 1).saturating_sub(at), weighted, simd.splat(0.0))
             });
             let mean = total!(simd, of_pairs.len(), |at| simd.load(of_pairs, at));
             fill!(simd, of_pairs, |at| {
