@@ -1,0 +1,74 @@
+"""Histories from a log, and batches from histories. A history is an [events, 2] array of (item, time)."""
+
+import gzip
+import json
+import zipfile
+from collections import Counter, defaultdict
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TextIO
+
+import numpy as np
+import torch
+
+DAY = 86_400
+COLUMNS = ("items", "positions", "elapsed", "gap", "unit", "targets", "wait")
+
+
+def open_text(path: str) -> TextIO:
+    """Opens a plain or gzipped file, or the ratings in MovieLens's archive."""
+    if path.endswith(".zip"):
+        return zipfile.Path(path, "ml-1m/ratings.dat").open(encoding="utf-8")
+    return (gzip.open if path.endswith(".gz") else open)(path, "rt", encoding="utf-8")
+
+
+def read_histories(path: str) -> tuple[list[np.ndarray], int]:
+    """Reads MovieLens `::` rows or Amazon JSON lines: 5-core, ties in file order."""
+    with open_text(path) as lines:
+        if ".json" in Path(path).name:
+            events = [(r["reviewerID"], r["asin"], r["unixReviewTime"]) for r in map(json.loads, lines)]
+        else:
+            events = [(r[0], r[1], int(r[3])) for r in (line.split("::") for line in lines)]
+    before = None
+    while before != len(events):
+        before = len(events)
+        users, items = Counter(e[0] for e in events), Counter(e[1] for e in events)
+        events = [e for e in events if users[e[0]] >= 5 and items[e[1]] >= 5]
+    index, by_user = {}, defaultdict(list)
+    for user, item, time in events:
+        by_user[user].append((index.setdefault(item, len(index)), time))
+    return [np.array(sorted(h, key=lambda event: event[1])) for h in by_user.values()], len(index)
+
+
+def window(events: np.ndarray, max_len: int, pseudo: int = 0) -> np.ndarray:
+    """One row of COLUMNS per input; the last event is only a target. The first `pseudo` events set no unit."""
+    pseudo = max(0, pseudo - max(0, len(events) - 1 - max_len))
+    (items, times), (targets, target_times) = events[:-1][-max_len:].T, events[1:][-max_len:].T
+    gap = np.diff(times, prepend=times[0])
+    real_gap = np.where((gap > 0) & (np.arange(len(gap)) > pseudo), gap, np.iinfo(np.int64).max)
+    unit = np.minimum.accumulate(real_gap)
+    unit[unit == np.iinfo(np.int64).max] = DAY
+    positions = np.arange(max_len - len(items), max_len)
+    return np.stack([items, positions, times - times[0], gap, unit, targets, target_times - times], 1)
+
+
+def collate(windows: list[np.ndarray], max_len: int, packed: bool, device: str) -> SimpleNamespace:
+    """`owner` is the window in each slot, or -1; `last` is each window's final slot, flattened."""
+    free, places = [], [None] * len(windows)
+    for w in sorted(range(len(windows)), key=lambda w: -len(windows[w])):
+        size = len(windows[w])
+        row = next((r for r, room in enumerate(free) if room >= size), len(free)) if packed else len(free)
+        if row == len(free):
+            free.append(max_len)
+        free[row] -= size
+        places[w] = row * max_len + free[row]
+    slots = np.zeros((len(free) * max_len, 8), np.int64)
+    slots[:, 4], slots[:, 7] = 1, -1
+    for w, (start, values) in enumerate(zip(places, windows)):
+        slots[start : start + len(values), :7] = values
+        slots[start : start + len(values), 7] = w
+    columns = torch.from_numpy(slots).to(device).view(-1, max_len, 8).unbind(-1)
+    batch = SimpleNamespace(**dict(zip((*COLUMNS, "owner"), columns)))
+    batch.visible = (batch.owner[:, :, None] == batch.owner[:, None, :]).tril()
+    batch.last = torch.tensor([p + len(w) - 1 for p, w in zip(places, windows)], device=device)
+    return batch

@@ -1,0 +1,206 @@
+"""The models in plain PyTorch: a second reading to check numbers and speed against.
+
+A batch is [rows, slots]. A row holds one left-padded window, or several packed end to end;
+`batch.visible` [rows, slots, slots] says which slots each slot may attend to.
+"""
+
+import math
+from argparse import Namespace
+from collections.abc import Callable
+from types import SimpleNamespace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Dropout(nn.Dropout):
+    """On the CPU a uniform draw is faster than PyTorch's own Bernoulli one."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cuda or not self.training or self.p == 0:
+            return super().forward(x)
+        return x * torch.rand_like(x).ge_(self.p).mul_(1 / (1 - self.p))
+
+
+class Attention(nn.Module):
+    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.query, self.key, self.value, self.output = (nn.Linear(dim, dim) for _ in range(4))
+        self.heads, self.drop = heads, Dropout(dropout)
+
+    def forward(self, x: Tensor, memory: Tensor, visible: Tensor) -> Tensor:
+        q, k, v = (
+            t.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for t in (self.query(x), self.key(memory), self.value(memory))
+        )
+        if self.training and not x.is_cuda:
+            logits = (q / math.sqrt(q.shape[-1])) @ k.mT
+            mixed = self.drop(logits.masked_fill(~visible[:, None], -math.inf).softmax(-1)) @ v
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v, visible[:, None], self.drop.p * self.training)
+        return self.output(mixed.transpose(1, 2).flatten(2))
+
+
+class IntervalAttention(nn.Module):
+    """One head. Never builds the [rows, slots, slots, dim] tensor of interval vectors."""
+
+    def __init__(self, dim: int, dropout: float) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(dim, dim) for _ in range(3))
+        self.drop = Dropout(dropout)
+
+    def forward(self, x: Tensor, tables: tuple[Tensor, ...], intervals: Tensor, visible: Tensor) -> Tensor:
+        position_key, position_value, interval_key, interval_value = tables
+        q = self.query(x) / math.sqrt(x.shape[-1])
+        by_interval = q @ interval_key.T
+        logits = q @ (self.key(x) + position_key).mT + by_interval.gather(-1, intervals)
+        weights = self.drop(logits.masked_fill(~visible, -math.inf).softmax(-1))
+        per_interval = torch.zeros_like(by_interval).scatter_add(-1, intervals, weights)
+        return weights @ (self.value(x) + position_value) + per_interval @ interval_value
+
+
+class PreNormBlock(nn.Module):
+    def __init__(self, attention: nn.Module, dim: int, dropout: float, activation: nn.Module) -> None:
+        super().__init__()
+        self.attention, self.drop = attention, Dropout(dropout)
+        self.attention_norm, self.feed_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
+        self.feed = nn.Sequential(nn.Linear(dim, dim), activation, Dropout(dropout), nn.Linear(dim, dim))
+
+    def forward(self, x: Tensor, attend: Callable[[nn.Module, Tensor], Tensor]) -> Tensor:
+        x = x + self.drop(attend(self.attention, self.attention_norm(x)))
+        return x + self.drop(self.feed(self.feed_norm(x)))
+
+
+def table(rows: int, dim: int, std: float) -> nn.Parameter:
+    return nn.Parameter(torch.randn(rows, dim) * std)
+
+
+class SasRec(nn.Module):
+    def __init__(self, items: int, c: Namespace) -> None:
+        super().__init__()
+        self.items, self.positions = table(items, c.dim, 0.02), table(c.max_len, c.dim, 0.02)
+        self.blocks = nn.ModuleList(
+            PreNormBlock(Attention(c.dim, c.heads, c.dropout), c.dim, c.dropout, nn.ReLU()) for _ in range(2)
+        )
+        self.drop, self.norm = Dropout(c.dropout), nn.LayerNorm(c.dim)
+
+    def forward(self, batch: SimpleNamespace) -> Tensor:
+        x = F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1])
+        x = self.drop(x + F.embedding(batch.positions, self.positions))
+        for block in self.blocks:
+            x = block(x, lambda attention, h: attention(h, h, batch.visible))
+        return self.norm(x)
+
+
+class TiSasRec(nn.Module):
+    """With ELU, the forward model of SeTsRec."""
+
+    def __init__(self, items: int, c: Namespace, activation: type[nn.Module] = nn.ReLU) -> None:
+        super().__init__()
+        self.items = table(items, c.dim, 0.02)
+        self.tables = nn.ParameterList(table(n, c.dim, 0.02) for n in (c.max_len, c.max_len, 257, 257))
+        self.blocks = nn.ModuleList(
+            PreNormBlock(IntervalAttention(c.dim, c.dropout), c.dim, c.dropout, activation()) for _ in range(2)
+        )
+        self.drop, self.norm = Dropout(c.dropout), nn.LayerNorm(c.dim)
+
+    def forward(self, batch: SimpleNamespace) -> Tensor:
+        elapsed = batch.elapsed.double()
+        intervals = ((elapsed[:, :, None] - elapsed[:, None, :]) / batch.unit[:, :, None]).clamp(0, 256).long()
+        position_key, position_value, interval_key, interval_value = self.tables
+        tables = tuple(
+            self.drop(t)
+            for t in (
+                F.embedding(batch.positions, position_key),
+                F.embedding(batch.positions, position_value),
+                interval_key,
+                interval_value,
+            )
+        )
+        x = self.drop(F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1]))
+        for block in self.blocks:
+            x = block(x, lambda attention, h: attention(h, tables, intervals, batch.visible))
+        return self.norm(x)
+
+
+class WindowEmbedding(nn.Module):
+    def __init__(self, dim: int, clip: float, std: float, bins: int = 1024, width: int = 20) -> None:
+        super().__init__()
+        self.rows, self.clip, self.width = table(bins, dim, std), clip, width
+
+    def forward(self, seconds: Tensor) -> Tensor:
+        bins, half = len(self.rows), self.width / 2
+        x = (bins * seconds.double().clamp(max=self.clip) / self.clip).flatten()[:, None]
+        near = x.floor() + torch.arange(-math.ceil(half), math.ceil(half) + 1, device=x.device)
+        z = x - near
+        weights = (0.51 + 0.46 * torch.cos(2 * math.pi * z / self.width)) * ((z + half).sign() - (z - half).sign()) / 2
+        weights = weights * ((near >= 0) & (near < bins))
+        weights = (weights / weights.sum(-1, keepdim=True)).to(self.rows.dtype)
+        mixed = F.embedding_bag(near.long().clamp(0, bins - 1), self.rows, per_sample_weights=weights, mode="sum")
+        return mixed.unflatten(0, seconds.shape)
+
+
+class PostNormBlock(nn.Module):
+    """An encoder block, or with `cross` a decoder block. `scale` is the T-Fixup factor."""
+
+    def __init__(self, dim: int, heads: int, dropout: float, scale: float, cross: bool) -> None:
+        super().__init__()
+        self.attentions = nn.ModuleList(Attention(dim, heads, dropout) for _ in range(1 + cross))
+        self.norms = nn.ModuleList(nn.LayerNorm(dim) for _ in range(1 + cross))
+        self.gate, self.up, self.down = (nn.Linear(dim, dim, bias=False) for _ in range(3))
+        self.drop = Dropout(dropout)
+        for name, weight in self.named_parameters():
+            if weight.ndim == 2:
+                shrunk = name.split(".")[-2] in ("value", "output", "up", "down")
+                nn.init.xavier_uniform_(weight, scale if shrunk else 1.0)
+            elif name.endswith("bias"):
+                nn.init.zeros_(weight)
+
+    def forward(self, x: Tensor, visible: Tensor, memory: Tensor | None = None) -> Tensor:
+        for attention, norm, source in zip(self.attentions, self.norms, (x, memory)):
+            x = norm(x + self.drop(attention(x, source, visible)))
+        return x + self.drop(self.down(F.relu(self.gate(x)) * self.up(x)))
+
+
+class TimeStream(nn.Module):
+    def __init__(self, c: Namespace, clip: float) -> None:
+        super().__init__()
+        self.embedding = WindowEmbedding(c.dim, clip, 18**-0.25 / math.sqrt(c.dim))
+        self.blocks = nn.ModuleList(PostNormBlock(c.dim, 2, c.dropout, 0.67 * 2**-0.25, False) for _ in range(2))
+        self.norm, self.gate = nn.LayerNorm(c.dim), nn.Linear(c.dim, 1)
+        nn.init.xavier_uniform_(self.gate.weight)
+        nn.init.zeros_(self.gate.bias)
+
+    def forward(self, seconds: Tensor, visible: Tensor) -> Tensor:
+        x = self.embedding(seconds)
+        prefix_mean = (visible / visible.sum(-1, keepdim=True)).to(x.dtype) @ x
+        for block in self.blocks:
+            x = block(x, visible)
+        return self.gate(prefix_mean).sigmoid() * self.norm(x)
+
+
+class TlstsRec(nn.Module):
+    def __init__(self, items: int, c: Namespace) -> None:
+        super().__init__()
+        std = 18**-0.25 / math.sqrt(c.dim)
+        self.items, self.positions = table(items, c.dim, std), table(c.max_len, c.dim, std)
+        self.long, self.short = TimeStream(c, c.long_clip), TimeStream(c, c.short_clip)
+        self.blocks = nn.ModuleList(PostNormBlock(c.dim, 1, c.dropout, 18**-0.25, True) for _ in range(2))
+        self.drop, self.norm = Dropout(c.dropout), nn.LayerNorm(c.dim)
+
+    def forward(self, batch: SimpleNamespace) -> Tensor:
+        time = self.long(batch.elapsed, batch.visible) + self.short(batch.gap, batch.visible)
+        x = F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1])
+        x = self.drop(x + F.embedding(batch.positions, self.positions))
+        for block in self.blocks:
+            x = block(x, batch.visible, time)
+        return self.norm(x)
+
+
+MODELS = {
+    "sasrec": SasRec,
+    "tisasrec": TiSasRec,
+    "setsrec": lambda items, c: TiSasRec(items, c, nn.ELU),
+    "tlstsrec": TlstsRec,
+}

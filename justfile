@@ -1,0 +1,41 @@
+# Shortcuts. Each is one cargo or Python command, so `just` itself is optional.
+
+set positional-arguments
+set windows-shell := ["powershell.exe", "-NoLogo", "-Command"]
+
+export SEQREC_DATA_DIR := env("SEQREC_DATA_DIR", justfile_directory() / "datasets")
+
+on_windows := if os_family() == "windows" { "yes" } else { "no" }
+venv := "benches/pytorch/.venv"
+system_python := if on_windows == "yes" { "python" } else { "python3" }
+venv_python := venv / if on_windows == "yes" { "Scripts/python.exe" } else { "bin/python" }
+
+# A Python with benches/pytorch/requirements.txt installed. By default, `just bench` makes one.
+python := env("SEQREC_PYTHON", venv_python)
+
+# List the recipes
+default:
+    @just --list
+
+# Train a model: `just train steam`, `just train beauty --model sasrec`
+train *args:
+    cargo run --release --locked -- train {{ if on_windows == "yes" { args } else { '"$@"' } }}
+
+# Download a dataset: `just fetch ml-1m`
+fetch *args:
+    cargo run --release --locked -- fetch {{ if on_windows == "yes" { args } else { '"$@"' } }}
+
+# Run the tests
+test *args:
+    cargo test --release --workspace --locked {{ args }}
+
+# Check formatting and lints
+lint:
+    cargo fmt --all --check
+    cargo clippy --release --workspace --all-targets --locked -- -D warnings
+
+# Time a training step against PyTorch, on Beauty and ML-1M
+bench *args:
+    {{ if python == venv_python { system_python + " -m venv " + venv } else { "" } }}
+    {{ if python == venv_python { python + " -m pip install --quiet -r benches/pytorch/requirements.txt" } else { "" } }}
+    {{ python }} benches/pytorch/compare.py {{ if on_windows == "yes" { args } else { '"$@"' } }}
