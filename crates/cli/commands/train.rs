@@ -58,9 +58,11 @@ fn train(args: &TrainArgs, device: &Device, started: Instant) -> Result<()> {
     reporter.line(&tables::counts(config.data.dataset, &dataset));
 
     ctrlc::set_handler(|| {
-        if INTERRUPT.swap(true, Ordering::Relaxed) {
+        if INTERRUPT.load(Ordering::Relaxed) {
             process::exit(INTERRUPTED_STATUS.into());
         }
+        note("\nStopping when the work in hand is done. Ctrl-C again quits at once.");
+        INTERRUPT.store(true, Ordering::Relaxed);
     })?;
     let folder = take_folder()?;
     note(format_args!(

@@ -44,14 +44,14 @@ impl NegativeSampler {
         let mut draws = (0..TRIES).map(|_| ItemId(alias.sample(rng) as u32));
         draws.find(|&item| !seen.contains(item)).or_else(|| {
             // The user has seen nearly all of the weight, so the rest is walked through.
-            let rest = (0..unseen).map(|n| seen.nth_outside(n));
+            let mut rest = (0..unseen).map(|n| seen.nth_outside(n));
             let total: f64 = rest.clone().map(|item| weights[item.index()]).sum();
             let mut left = rng.random::<f64>() * total;
             let reached = rest.clone().find(|item| {
                 left -= weights[item.index()];
                 left < 0.0
             });
-            reached.or(rest.last())
+            reached.or(rest.next_back())
         })
     }
 }

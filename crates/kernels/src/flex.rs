@@ -77,7 +77,7 @@ fn to_matrix(tensor: FlexTensor) -> Matrix {
 
 fn to_tensor(matrix: Matrix) -> FlexTensor {
     let shape = Shape::new(matrix.dims());
-    let layout = Layout::new(shape, vec![matrix.cols as isize, 1].into(), matrix.start);
+    let layout = Layout::new(shape, vec![matrix.cols as isize, 1], matrix.start);
     FlexTensor::from_arc(matrix.bytes, layout, DType::F32)
 }
 

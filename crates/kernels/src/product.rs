@@ -59,7 +59,8 @@ pub(crate) fn product<S: Simd>(simd: S, left: View, right: View, target: Target)
         #[inline(always)]
         || {
             let mut operands = Operands { left, right, target };
-            let widest = if S::REGISTER_COUNT >= 32 { 4 } else { 3 };
+            // The tests' emulated 16 lanes are to take AVX-512's tiles too.
+            let widest = if S::REGISTER_COUNT >= 32 || S::LANES == 16 { 4 } else { 3 };
             let (mut col, mut remaining) = (0, cols.div_ceil(S::LANES));
             while remaining > 0 {
                 // The last vector overlaps its neighbour, so the two must share a panel.
@@ -71,7 +72,7 @@ pub(crate) fn product<S: Simd>(simd: S, left: View, right: View, target: Target)
                         1 => operands.panel::<S, 6, 1>(simd, col),
                         2 => operands.panel::<S, 6, 2>(simd, col),
                         // Four rows would need all 16 of AVX2's registers, and then one spills.
-                        3 if S::REGISTER_COUNT < 32 => operands.panel::<S, 3, 3>(simd, col),
+                        3 if widest == 3 => operands.panel::<S, 3, 3>(simd, col),
                         3 => operands.panel::<S, 6, 3>(simd, col),
                         _ => operands.panel::<S, 6, 4>(simd, col),
                     }

@@ -1,4 +1,4 @@
-//! Every kernel against its plain definition, on every instruction set that this CPU has.
+//! Every kernel against its plain definition, at every vector width.
 
 mod adam;
 mod dropout;
@@ -8,9 +8,34 @@ use std::cell::Cell;
 
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use proptest::test_runner::{Config, RngSeed};
-use pulp::Arch;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
+
+use crate::simd::{Simd, WithSimd};
+
+/// The vectors to run kernels with. The emulated ones have NEON's and AVX-512's widths.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Arch {
+    Scalar,
+    Emulated4,
+    Emulated16,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(pulp::x86::V3),
+    Widest,
+}
+
+impl Arch {
+    pub fn dispatch<K: WithSimd>(self, kernel: K) -> K::Output {
+        match self {
+            Self::Scalar => pulp::Scalar::new().vectorize(kernel),
+            Self::Emulated4 => pulp::Scalar128b.vectorize(kernel),
+            Self::Emulated16 => pulp::Scalar512b.vectorize(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(simd) => Simd::vectorize(simd, kernel),
+            Self::Widest => pulp::Arch::new().dispatch(kernel),
+        }
+    }
+}
 
 thread_local! {
     static ARCH: Cell<Option<Arch>> = const { Cell::new(None) };
@@ -20,18 +45,22 @@ pub(crate) fn forced_arch() -> Option<Arch> {
     ARCH.get()
 }
 
-fn on_each_arch(mut check: impl FnMut(Arch)) {
+fn on_each_arch(mut check: impl FnMut(Arch) + Send) {
     let archs = [
         Some(Arch::Scalar),
+        Some(Arch::Emulated4),
+        Some(Arch::Emulated16),
         #[cfg(target_arch = "x86_64")]
-        pulp::x86::V3::try_new().map(Arch::V3),
-        Some(Arch::new()),
+        pulp::x86::V3::try_new().map(Arch::Avx2),
+        Some(Arch::Widest),
     ];
-    for arch in archs.into_iter().flatten() {
-        ARCH.set(Some(arch));
-        check(arch);
-    }
-    ARCH.set(None);
+    // In a pool of one thread, kernels that go parallel stay on the thread whose choice is set.
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| {
+        for arch in archs.into_iter().flatten() {
+            ARCH.set(Some(arch));
+            check(arch);
+        }
+    });
 }
 
 fn seeded() -> Config {
@@ -62,7 +91,7 @@ fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32, what: &str) {
 
 /// Compares an op's output and gradients in `f32`, where the kernel runs, with those in `f64`,
 /// where the plain definition does.
-fn assert_matches_definition(shapes: &[[usize; 2]], op: impl Fn(&[Tensor<2>]) -> Tensor<2>) {
+fn assert_matches_definition(shapes: &[[usize; 2]], op: impl Fn(&[Tensor<2>]) -> Tensor<2> + Sync) {
     let device = Device::flex().autodiff();
     let random = |shape: [usize; 2], seed, dtype: DType| {
         let data = TensorData::new(random_values(shape[0] * shape[1], seed), shape);
