@@ -1,5 +1,7 @@
 # Shortcuts. Each is one cargo or Python command, so `just` itself is optional.
 
+# Arguments reach `sh` whole, spaces and all. PowerShell appends them to the command instead, so
+# there they are spelt out, and each line ends in a comment that swallows the appended ones.
 set positional-arguments
 set windows-shell := ["powershell.exe", "-NoLogo", "-Command"]
 
@@ -15,27 +17,27 @@ python := env("SEQREC_PYTHON", venv_python)
 
 # List the recipes
 default:
-    @just --list
+    @just --list #
 
 # Train a model: `just train steam`, `just train beauty --model sasrec`
 train *args:
-    cargo run --release --locked -- train {{ if on_windows == "yes" { args } else { '"$@"' } }}
+    cargo run --release --locked -- train {{ if on_windows == "yes" { args } else { '"$@"' } }} #
 
 # Download a dataset: `just fetch ml-1m`
 fetch *args:
-    cargo run --release --locked -- fetch {{ if on_windows == "yes" { args } else { '"$@"' } }}
+    cargo run --release --locked -- fetch {{ if on_windows == "yes" { args } else { '"$@"' } }} #
 
 # Run the tests
 test *args:
-    cargo test --release --workspace --locked {{ args }}
+    cargo test --release --workspace --locked {{ args }} #
 
 # Check formatting and lints
 lint:
-    cargo fmt --all --check
-    cargo clippy --release --workspace --all-targets --locked -- -D warnings
+    cargo fmt --all --check #
+    cargo clippy --release --workspace --all-targets --locked -- -D warnings #
 
 # Time a training step against PyTorch, on Beauty and ML-1M
 bench *args:
-    {{ if python == venv_python { system_python + " -m venv " + venv } else { "" } }}
-    {{ if python == venv_python { python + " -m pip install --quiet -r benches/pytorch/requirements.txt" } else { "" } }}
-    {{ python }} benches/pytorch/compare.py {{ if on_windows == "yes" { args } else { '"$@"' } }}
+    {{ if python == venv_python { system_python + " -m venv " + venv } else { "" } }} #
+    {{ if python == venv_python { python + " -m pip install --quiet -r benches/pytorch/requirements.txt" } else { "" } }} #
+    {{ python }} benches/pytorch/compare.py {{ if on_windows == "yes" { args } else { '"$@"' } }} #

@@ -182,6 +182,10 @@ impl SourceArgs {
                     "{unknown}. To read a file in the format of one of them, name that dataset \
                      and add --set data.file=PATH"
                 ),
+                Err(unknown) if self.source.join("config.toml").is_file() => bail!(
+                    "{unknown}. To continue the run in that folder, name its dataset and add \
+                     --resume --out FOLDER; to rerun it, name its config.toml"
+                ),
                 Err(unknown) => bail!(unknown),
             }
         }
@@ -235,7 +239,7 @@ pub struct MirrorArgs {
 
 impl MirrorArgs {
     pub fn download(&self, accept_mismatch: bool) -> Download {
-        Download { mirror: self.mirror.clone(), accept_mismatch }
+        Download { mirror: self.mirror.clone(), accept_mismatch, ..Download::default() }
     }
 }
 

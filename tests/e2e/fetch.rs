@@ -65,7 +65,7 @@ fn a_mismatch_keeps_the_file_and_says_how_to_accept_it() {
         for command in ["fetch", "train"] {
             sandbox.refuses(
                 &format!("{command} {dataset}"),
-                &format!("`seqrec fetch {dataset} --accept-mismatch`"),
+                &format!("`seqrec fetch {dataset} --accept-mismatch --data-dir \"datasets\"`"),
             );
         }
         assert_eq!(sandbox.list(&format!("datasets/{dataset}")), [format!("{name}.unverified")]);
@@ -88,7 +88,7 @@ fn checksums_cover_the_packed_or_the_unpacked_bytes() {
         let sandbox = Sandbox::empty();
         sandbox.server.behaviour().file = Some(file);
         let source = Source { checksum, ..Source::of(KnownDataset::Steam).unwrap() };
-        let download = Download { mirror: Some(sandbox.server.url()), accept_mismatch: false };
+        let download = Download { mirror: Some(sandbox.server.url()), ..Download::default() };
         let mut last = None;
         let fetched = download
             .fetch(&source, &sandbox.path("data"), &mut |done, total| last = Some((done, total)));
@@ -115,4 +115,26 @@ fn userbehavior_says_where_to_get_it_and_where_to_put_it() {
         sandbox.refuses(&format!("{command} userbehavior --data-dir elsewhere"), "in elsewhere");
     }
     assert_eq!(sandbox.server.behaviour().requests, []);
+}
+
+#[test]
+fn a_server_that_goes_silent_is_given_up_on() {
+    let (sandbox, _) = serving_reviews();
+    sandbox.server.behaviour().drops_after = Some(1000);
+    sandbox.server.behaviour().kept_open = Some(Vec::new());
+    let patience = std::time::Duration::from_secs(3);
+    let download = Download { mirror: Some(sandbox.server.url()), patience, ..Download::default() };
+    let source = Source::of(KnownDataset::Beauty).unwrap();
+    let error = download.fetch(&source, &sandbox.path("datasets"), &mut |_, _| {}).unwrap_err();
+    assert!(error.to_string().contains("has stopped sending"), "{error}");
+    assert_eq!(sandbox.read(&format!("{BEAUTY}.part")).len(), 1000);
+}
+
+#[test]
+fn an_empty_file_is_not_taken_for_the_dataset() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("datasets/ml-1m/ml-1m.zip", "");
+    sandbox.refuses("fetch ml-1m", "ml-1m.zip is empty");
+    sandbox.write("datasets/ml-1m/ratings.dat", "1::2::3::4\n");
+    assert!(sandbox.succeeds("fetch ml-1m").0.contains("ratings.dat"));
 }

@@ -1,6 +1,6 @@
 //! Run folders: never overwritten, and resumed exactly.
 
-use crate::sandbox::{QUICK, Sandbox};
+use crate::sandbox::{QUICK, Sandbox, movielens, rows};
 
 const SASREC: &str = "train ml-1m --model sasrec";
 
@@ -111,10 +111,57 @@ fn a_time_limit_ends_the_run_with_a_model_and_it_resumes() {
         );
         assert_eq!(sandbox.json(&format!("evaluate {model}/model.seqrec"))["test"], report["test"]);
         let (_, notes) = sandbox.succeeds(&format!("{train} --out {model} --resume"));
-        assert!(notes.contains("epoch 2/2") && !notes.contains("reverse"), "{notes}");
+        assert!(notes.contains("epoch 2/2") && !notes.contains("reverse epoch"), "{notes}");
+        assert_eq!(notes.contains("stopped the reverse model after 0 of"), model == "setsrec");
     }
     sandbox.succeeds(&format!("{SASREC} {QUICK} --out whole"));
     assert!(sandbox.read("whole/model.seqrec") == sandbox.read("sasrec/model.seqrec"));
+}
+
+#[test]
+fn a_run_without_its_checkpoint_is_not_started_again_over_its_model() {
+    let sandbox = Sandbox::with_log();
+    sandbox.succeeds(&format!("train ml-1m {QUICK} --set model.reverse_epochs=1 --out run"));
+    sandbox.succeeds("train ml-1m --model pop --out pop");
+    std::fs::remove_file(sandbox.path("run/checkpoint.seqrec")).unwrap();
+    sandbox.write("mine/config.toml", "[data]\ndataset = 'ml-1m'\n");
+    for folder in ["run", "pop", "mine"] {
+        sandbox.refuses(&format!("train ml-1m --out {folder} --resume"), "has no checkpoint");
+    }
+}
+
+#[test]
+fn a_bare_resume_tells_runs_apart_by_their_file() {
+    let sandbox = Sandbox::empty();
+    for users in [50, 60] {
+        sandbox.write(&users.to_string(), movielens(&rows(users, 40)));
+        sandbox.succeeds(&format!("{SASREC} {QUICK} --set data.file={users}"));
+    }
+    for settings in [QUICK, ""] {
+        sandbox.succeeds(&format!("{SASREC} --set data.file=60 --resume"));
+        let report = sandbox.json(&format!("{SASREC} {settings} --set data.file=50 --resume"));
+        assert_eq!(report["data"]["users"], 50);
+    }
+}
+
+#[test]
+fn a_better_model_from_before_a_resume_is_not_lost() {
+    let sandbox = Sandbox::with_log();
+    let score =
+        |report: serde_json::Value| report["validation"]["sampled"]["ndcg@10"].as_f64().unwrap();
+    // Only the first and last epochs are validated, and at this rate the score goes up and down.
+    let settings = "--set train.learning_rate=0.1 --set train.validate_every=99";
+    let train = format!("{SASREC} {QUICK} {settings} --out run");
+    let (mut before, mut setbacks) = (score(sandbox.json(&train)), 0);
+    for epochs in 3..20 {
+        let model = sandbox.read("run/model.seqrec");
+        let after = score(sandbox.json(&format!("{train} --resume --set train.epochs={epochs}")));
+        let kept =
+            std::fs::read(sandbox.path(&format!("run/model-epoch-{}.seqrec", epochs - 1))).ok();
+        assert!(kept == (after < before).then_some(model), "epoch {epochs}");
+        (setbacks, before) = (setbacks + usize::from(after < before), after);
+    }
+    assert!(setbacks > 0);
 }
 
 #[cfg(unix)]

@@ -11,6 +11,8 @@ pub struct Behaviour {
     pub ignores_ranges: bool,
     /// Hangs up after this many bytes of the next answer.
     pub drops_after: Option<usize>,
+    /// If set, connections are put here and not closed, so that the client waits for more.
+    pub kept_open: Option<Vec<TcpStream>>,
     /// The path and first byte of each request so far.
     pub requests: Vec<(String, usize)>,
 }
@@ -67,5 +69,9 @@ fn answer(mut stream: TcpStream, behaviour: &mut Behaviour) -> io::Result<()> {
         "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
         body.len()
     )?;
-    stream.write_all(&body[..behaviour.drops_after.take().unwrap_or(body.len())])
+    stream.write_all(&body[..behaviour.drops_after.take().unwrap_or(body.len())])?;
+    if let Some(kept_open) = &mut behaviour.kept_open {
+        kept_open.push(stream);
+    }
+    Ok(())
 }

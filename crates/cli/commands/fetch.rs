@@ -11,18 +11,17 @@ use crate::progress::Reporter;
 pub fn run(args: &FetchArgs) -> Result<()> {
     let store = args.data.store(Some(args.mirror.download(args.accept_mismatch)));
     let source = Source::of(args.dataset);
-    match source.map(|source| source.find(&store.dir)) {
-        None => {
-            note(format_args!("{} is generated, so there is nothing to download.", args.dataset))
-        }
-        Some(Some(_)) => note("Already there."),
-        Some(None) => {}
-    }
+    let was_there = source.is_some_and(|source| source.find(&store.dir).is_some());
     let mut reporter = Reporter::new();
     let path = source
         .map(|source| store.locate(&source, &mut |progress| reporter.show(progress)))
         .transpose()?;
     reporter.clear();
+    if source.is_none() {
+        note(format_args!("{} is generated, so there is nothing to download.", args.dataset));
+    } else if was_there {
+        note("Already there; delete it to download it again.");
+    }
     let path = path.map(|path| path.display().to_string());
     if args.json {
         print_json(&json!({ "dataset": args.dataset, "file": path }))?;

@@ -1,13 +1,17 @@
 //! `seqrec train`.
 
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
-use std::{fmt, process};
 
 use anyhow::Result;
+use seqrec::data::{Dataset, Timestamp, UserId};
 use seqrec::train::Ending;
-use seqrec::{Config, Device, Experiment, Report, RunFolder};
+use seqrec::{Config, Device, Experiment, Progress, Report, RunFolder};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 use crate::args::TrainArgs;
 use crate::output::{note, print, print_json};
@@ -18,8 +22,6 @@ const RUNS: &str = "runs";
 
 /// By convention, 128 plus the number of SIGINT.
 pub const INTERRUPTED_STATUS: u8 = 130;
-
-static INTERRUPT: AtomicBool = AtomicBool::new(false);
 
 /// The user stopped the run in this folder.
 #[derive(Debug)]
@@ -57,13 +59,17 @@ fn train(args: &TrainArgs, device: &Device, started: Instant) -> Result<()> {
     let dataset = store.load(&config.data, &mut |progress| reporter.show(progress))?;
     reporter.line(&tables::counts(config.data.dataset, &dataset));
 
-    ctrlc::set_handler(|| {
-        if INTERRUPT.load(Ordering::Relaxed) {
-            process::exit(INTERRUPTED_STATUS.into());
-        }
-        note("\nStopping when the work in hand is done. Ctrl-C again quits at once.");
-        INTERRUPT.store(true, Ordering::Relaxed);
-    })?;
+    // The first signal sets the flag, and one that finds it set ends the program. SIGHUP is left
+    // alone, so that `nohup` works.
+    let interrupt = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_shutdown(
+            signal,
+            INTERRUPTED_STATUS.into(),
+            Arc::clone(&interrupt),
+        )?;
+        flag::register(signal, Arc::clone(&interrupt))?;
+    }
     let folder = take_folder()?;
     note(format_args!(
         "{} {} on {} with {} thread(s), in {}",
@@ -77,20 +83,34 @@ fn train(args: &TrainArgs, device: &Device, started: Instant) -> Result<()> {
         .started_at(started)
         .with_test(!args.no_test)
         .with_max_time(args.max_time)
-        .with_interrupt(&INTERRUPT);
-    let finished = experiment.run(&folder, &mut |progress| reporter.show(progress))?;
+        .with_interrupt(&interrupt);
+    let finished = experiment.run(&folder, &mut |progress| {
+        // From here on everything is on disk, so one Ctrl-C is enough.
+        interrupt.fetch_or(matches!(progress, Progress::Evaluating), Ordering::Relaxed);
+        reporter.show(progress);
+    })?;
     let (_, report) = finished.ok_or_else(|| Interrupted(folder.path().to_owned()))?;
 
     if args.json {
         return Ok(print_json(&report)?);
     }
     print(summary(&report))?;
-    let user = dataset.users().names().next().unwrap_or_default();
-    if config.data.file.is_none() && user.chars().all(|c| c.is_ascii_alphanumeric()) {
-        let (model, dataset) = (report.model_file.display(), report.dataset);
-        note(format_args!("Next: seqrec recommend {model} --log {dataset} --user {user}"));
-    }
+    next_command(&report, &dataset).into_iter().for_each(note);
     Ok(())
+}
+
+/// A command that recommends for the end of a real history, unless a shell would misread it.
+fn next_command(report: &Report, dataset: &Dataset) -> Option<String> {
+    let events = dataset.history(UserId(0));
+    let events = events[events.len().saturating_sub(3)..].iter().map(|event| {
+        format!("{}@{}", dataset.items().name(event.item), event.time.micros() / Timestamp::SECOND)
+    });
+    let program = std::env::args_os().next()?.into_string().ok()?;
+    let (model, history) = (report.model_file.to_str()?, events.collect::<Vec<_>>().join(","));
+    let is_plain =
+        |c: char| c.is_ascii_alphanumeric() || "@,.:_-/".contains(c) || c == MAIN_SEPARATOR;
+    let is_safe = [&program, model, &history].iter().all(|word| word.chars().all(is_plain));
+    is_safe.then(|| format!("Next: {program} recommend {model} --history \"{history}\""))
 }
 
 /// The run's config and, with `--resume`, the folder to continue.
@@ -98,7 +118,7 @@ fn plan(args: &TrainArgs) -> Result<(Config, Option<PathBuf>)> {
     let mut overrides = args.source.overrides()?;
     args.model.iter().try_for_each(|model| overrides.set(&format!("model.name={model}")))?;
     args.seed.iter().try_for_each(|seed| overrides.set(&format!("train.seed={seed}")))?;
-    let (mut config, resumed) = match (args.resume, &args.out) {
+    Ok(match (args.resume, &args.out) {
         (false, _) => (presets::resolve(&overrides)?, None),
         (true, Some(path)) => (seqrec::resumed_config(path, &overrides)?, Some(path.clone())),
         (true, None) => {
@@ -106,10 +126,7 @@ fn plan(args: &TrainArgs) -> Result<(Config, Option<PathBuf>)> {
             let path = seqrec::latest_run(Path::new(RUNS), &overrides, fresh.as_ref())?;
             (seqrec::resumed_config(&path, &overrides)?, Some(path))
         }
-    };
-    // The stored config has to rerun the run from any folder.
-    config.data.file = config.data.file.map(std::path::absolute).transpose()?;
-    Ok((config, resumed))
+    })
 }
 
 fn summary(report: &Report) -> String {

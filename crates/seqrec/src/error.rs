@@ -58,6 +58,11 @@ pub enum Error {
     #[error("there is no matching run to resume in {0}")]
     NoRun(PathBuf),
     #[cfg(feature = "train")]
+    #[error(
+        "{0} has no checkpoint, so there is nothing to resume: start a new run in another folder"
+    )]
+    NoCheckpoint(PathBuf),
+    #[cfg(feature = "train")]
     #[error("cannot resume {folder}: {changes}. Only train.epochs and train.patience may change")]
     Changed { folder: PathBuf, changes: seqrec_train::Changed },
 }

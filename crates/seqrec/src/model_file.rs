@@ -25,6 +25,8 @@ pub(crate) struct Description {
     pub eval: EvalSettings,
     /// The fingerprint of the dataset that it was trained on.
     pub fingerprint: String,
+    /// The epoch of these weights and their validation sampled NDCG@10, if they were validated.
+    pub chosen: Option<(usize, f64)>,
     /// The config of the run, as TOML. Recommending does not read it.
     pub config: String,
 }

@@ -20,7 +20,7 @@ pub trait Supervisor<M> {
     }
 
     /// Called with each model that is the best so far.
-    fn keep_best(&mut self, model: &M) -> Result<(), TrainError> {
+    fn keep_best(&mut self, model: &M, best: Best) -> Result<(), TrainError> {
         Ok(())
     }
 
@@ -94,8 +94,8 @@ pub struct EpochRecord {
 pub struct Outcome<M> {
     /// The best model by validation or, if none was validated, the last.
     pub model: M,
-    /// Its epoch.
-    pub best_epoch: usize,
+    /// The validation that chose it.
+    pub best: Option<Best>,
     /// Every finished epoch, also those before a resume.
     pub history: Vec<EpochRecord>,
     /// The mean wall time of a step, batch building included and validation not.
@@ -121,10 +121,13 @@ pub(crate) struct Totals {
     seconds: f64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Best {
+/// The validation that chose a model.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Best {
+    /// Its epoch.
     pub epoch: usize,
-    score: f64,
+    /// Its score.
+    pub score: f64,
 }
 
 impl<M: Model> Trainer<'_, M> {
@@ -213,8 +216,9 @@ impl<M: Model> Trainer<'_, M> {
         if let Some(score) = score
             && self.progress.best.is_none_or(|best| score > best.score)
         {
-            supervisor.keep_best(&model)?;
-            self.progress.best = Some(Best { epoch: self.epoch(), score });
+            let best = Best { epoch: self.epoch(), score };
+            supervisor.keep_best(&model, best)?;
+            self.progress.best = Some(best);
             self.best_model = Some(model);
         }
         Ok(score)
@@ -237,15 +241,8 @@ impl<M: Model> Trainer<'_, M> {
             }
         }
         let model = self.best_model.take().unwrap_or_else(|| self.current_model());
-        let best_epoch = self.progress.best.map_or(self.epoch(), |best| best.epoch);
-        let Progress { steps, this_epoch, history, .. } = self.progress;
+        let Progress { steps, this_epoch, history, best } = self.progress;
         let seconds = this_epoch.seconds + history.iter().map(|record| record.seconds).sum::<f64>();
-        Ok(Outcome {
-            model,
-            best_epoch,
-            history,
-            ms_per_step: 1e3 * seconds / f64::from(steps),
-            ending,
-        })
+        Ok(Outcome { model, best, history, ms_per_step: 1e3 * seconds / f64::from(steps), ending })
     }
 }

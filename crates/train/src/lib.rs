@@ -37,7 +37,7 @@ mod trainer;
 pub use checkpoint::{Changed, Checkpoint, Identity};
 pub use error::TrainError;
 pub use examples::Examples;
-pub use fit::{Ending, EpochRecord, Outcome, Status, Supervisor};
+pub use fit::{Best, Ending, EpochRecord, Outcome, Status, Supervisor};
 pub use loss::{Loss, Targets};
 pub use reverse::ReverseData;
 pub use seqrec_models::TFixup;

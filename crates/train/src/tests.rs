@@ -50,7 +50,7 @@ impl<M: Model> Supervisor<M> for Script {
         Ok(self.scores.get(self.status.unwrap().epoch - 1).copied())
     }
 
-    fn keep_best(&mut self, model: &M) -> Result<(), TrainError> {
+    fn keep_best(&mut self, model: &M, _: Best) -> Result<(), TrainError> {
         self.kept.push(Weights::of(model));
         Ok(())
     }
@@ -235,7 +235,7 @@ fn a_run_that_stops_at_any_step_resumes_bit_for_bit() {
             let resumed =
                 trainer().restore(first.checkpoint.unwrap()).unwrap().fit(&mut second).unwrap();
             assert_eq!(
-                (Weights::of(&resumed.model), resumed.best_epoch),
+                (Weights::of(&resumed.model), resumed.best.unwrap().epoch),
                 (Weights::of(&whole.model), 2)
             );
             assert_eq!(
@@ -265,7 +265,7 @@ fn early_stopping_keeps_the_best_weights_and_the_last_epoch_gets_its_chance() {
             Trainer::new(&model, Examples::new(histories.clone()), &stats, &settings).unwrap();
         let outcome = trainer.fit(&mut script).unwrap();
         assert_eq!(script.kept.last(), Some(&Weights::of(&outcome.model)));
-        (outcome.ending, outcome.best_epoch, outcome.history.len())
+        (outcome.ending, outcome.best.unwrap().epoch, outcome.history.len())
     };
     assert_eq!(
         fit(99, &[0.1, 0.2, 0.9, 0.5, 0.9, 0.4, 0.9, 0.5, 0.9, 0.9]),

@@ -6,6 +6,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use sha2::Digest;
@@ -34,18 +35,27 @@ pub enum FetchError {
     Transfer { url: String, cause: String, path: PathBuf },
     #[error(
         "the download failed its check: {problem}. It is kept as {kept}. Delete it to download \
-         again, or use it as it is with `seqrec fetch {dataset} --accept-mismatch`"
+         again, or use it as it is with `seqrec fetch {dataset} --accept-mismatch \
+         --data-dir \"{data_dir}\"`"
     )]
-    Mismatch { problem: String, kept: PathBuf, dataset: &'static str },
+    Mismatch { problem: String, kept: PathBuf, dataset: &'static str, data_dir: PathBuf },
 }
 
 /// How to download a dataset.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Download {
     /// A URL under which the files lie by their published names, to use instead of the publishers'.
     pub mirror: Option<String>,
     /// Use a file that fails its check.
     pub accept_mismatch: bool,
+    /// How long the server may stay silent.
+    pub patience: Duration,
+}
+
+impl Default for Download {
+    fn default() -> Self {
+        Self { mirror: None, accept_mismatch: false, patience: Duration::from_secs(60) }
+    }
 }
 
 impl Download {
@@ -86,7 +96,12 @@ impl Download {
         if !self.accept_mismatch
             && let Err(problem) = verify(source, &kept)
         {
-            return Err(FetchError::Mismatch { problem, kept, dataset: source.dataset.name() });
+            return Err(FetchError::Mismatch {
+                problem,
+                kept,
+                dataset: source.dataset.name(),
+                data_dir: data_dir.to_owned(),
+            });
         }
         fs::rename(&kept, &path).map_err(write_error)?;
         Ok(path)
@@ -104,7 +119,7 @@ impl Download {
         let write_error = |cause| FetchError::Write { path: path.to_owned(), cause };
         let failed =
             |cause: String| FetchError::Transfer { url: url.clone(), cause, path: path.to_owned() };
-        let patience = Some(Duration::from_secs(30));
+        let patience = Some(self.patience);
         let config = ureq::Agent::config_builder().http_status_as_error(false);
         let agent =
             config.timeout_connect(patience).timeout_recv_response(patience).build().new_agent();
@@ -114,7 +129,7 @@ impl Download {
         if done > 0 {
             request = request.header("Range", format!("bytes={done}-"));
         }
-        let mut response = request.call().map_err(|cause| failed(cause.to_string()))?;
+        let response = request.call().map_err(|cause| failed(cause.to_string()))?;
         let range = response.headers().get("Content-Range").and_then(|value| value.to_str().ok());
         match response.status() {
             // The server does not do ranges, and sends everything.
@@ -130,18 +145,30 @@ impl Download {
         }
 
         let total = response.body().content_length().map(|rest| done + rest);
-        let (mut body, mut buffer) = (response.body_mut().as_reader(), vec![0; 1 << 16]);
+        let chunks = in_background(response.into_body().into_reader());
         loop {
             progress(done, total);
-            match body.read(&mut buffer).map_err(|cause| failed(cause.to_string()))? {
-                0 => return Ok(()),
-                count => {
-                    file.write_all(&buffer[..count]).map_err(write_error)?;
-                    done += count as u64;
-                }
+            let chunk = chunks.recv_timeout(self.patience);
+            let chunk = chunk.map_err(|_| failed("the server has stopped sending".to_owned()))?;
+            let chunk = chunk.map_err(|cause| failed(cause.to_string()))?;
+            if chunk.is_empty() {
+                return Ok(());
             }
+            file.write_all(&chunk).map_err(write_error)?;
+            done += chunk.len() as u64;
         }
     }
+}
+
+/// Reads on another thread until the receiver is dropped. ureq can limit the time of a whole body,
+/// which no limit suits, but not that of a silence.
+fn in_background(mut body: impl Read + Send + 'static) -> mpsc::Receiver<io::Result<Vec<u8>>> {
+    let (sender, receiver) = mpsc::sync_channel(16);
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; 1 << 16];
+        while sender.send(body.read(&mut buffer).map(|count| buffer[..count].to_vec())).is_ok() {}
+    });
+    receiver
 }
 
 /// Says what is wrong with a downloaded file, if anything is.

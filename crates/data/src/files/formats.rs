@@ -118,6 +118,11 @@ fn amazon(line: &str) -> Result<ParsedRow<'_>, BadLine> {
         let context = keys.unwrap_or_else(|_| format!(", in {}", excerpt(line.as_bytes())));
         BadLine(format!("column {}: {problem}{context}", cause.column()))
     })?;
+    for (key, id) in [("reviewerID", &review.user), ("asin", &review.asin)] {
+        if id.is_empty() {
+            return Err(BadLine(format!("column {key}: the value is empty")));
+        }
+    }
     let time = match Timestamp::from_seconds(review.seconds) {
         Ok(time) => time,
         Err(_) => time(&review.seconds.to_string(), || "unixReviewTime".to_owned())?,

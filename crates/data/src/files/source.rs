@@ -121,6 +121,8 @@ impl Source {
             format!("{}/{plain}", published.trim_end_matches(".zip")),
         ];
         let folder = self.folder(data_dir);
-        names.iter().map(|name| folder.join(name)).find(|path| path.is_file())
+        let files = names.iter().map(|name| folder.join(name)).filter(|path| path.is_file());
+        // An empty file, as a failed download leaves, does not hide a real one.
+        files.min_by_key(|path| path.metadata().is_ok_and(|file| file.len() == 0))
     }
 }

@@ -105,8 +105,10 @@ impl Config {
 
     /// Applies `overrides` in order, and checks the result. The dataset and the model stay.
     pub fn with(self, overrides: &Overrides) -> Result<Self, ConfigError> {
-        let config =
+        let mut config =
             overrides.settings().try_fold(self, |config, (key, value)| config.set(key, value))?;
+        // A stored config has to rerun its run from any folder.
+        config.data.file = config.data.file.map(|path| std::path::absolute(&path).unwrap_or(path));
         config.check()?;
         Ok(config)
     }
@@ -138,11 +140,16 @@ impl Config {
         };
         // Some settings have a choice that is itself called "none".
         let unset = (value == UNSET).then(|| with_value(&Value::Null).ok()).flatten();
-        unset.map_or_else(|| with_value(value), Ok).map_err(|cause| {
+        // A file may be called 2024.
+        let as_given = || {
+            with_value(value)
+                .or_else(|cause| with_value(&value.to_string().into()).map_err(|_| cause))
+        };
+        unset.map_or_else(as_given, Ok).map_err(|cause| {
             let cause = ["usize", "u64"].iter().fold(cause.to_string(), |cause, rust| {
                 cause.replace(rust, "a whole number that is not negative")
             });
-            let cause = cause.replace("i64", "a whole number").replace("f64", "a number");
+            let cause = cause.replace("i64", "Unix seconds").replace("f64", "a number");
             ConfigError::Value { key: key.to_owned(), value: value.to_string(), cause }
         })
     }
@@ -175,7 +182,12 @@ impl Config {
 
     /// Every `table.key` and its value.
     fn entries(&self) -> Vec<(String, Value)> {
-        Overrides::flatten(self.tree())
+        let Value::Object(tables) = self.tree() else { return Vec::new() };
+        let entries = tables.iter().flat_map(|(table, values)| {
+            let values = values.as_object().into_iter().flatten();
+            values.map(move |(name, value)| (format!("{table}.{name}"), value.clone()))
+        });
+        entries.collect()
     }
 
     /// Every setting, as TOML that [`Config::from_toml`] reads back.

@@ -12,13 +12,16 @@ use crate::Error;
 
 const LOCK: &str = ".lock";
 const CONFIG: &str = "config.toml";
+const MODEL: &str = "model.seqrec";
+const CHECKPOINT: &str = "checkpoint.seqrec";
+const REVERSE_CHECKPOINT: &str = "reverse-checkpoint.seqrec";
 pub(super) const METRICS: &str = "metrics.json";
 
 /// A run's folder, locked against other processes. A new one that stays unused is removed again.
 #[derive(Debug)]
 pub struct RunFolder {
     path: PathBuf,
-    _lock: File,
+    lock: Option<File>,
     is_new: bool,
 }
 
@@ -58,16 +61,22 @@ impl RunFolder {
         Self::lock(path, false)
     }
 
-    /// The config of the run in a folder.
+    /// The config of the run in a folder, if it can be resumed. Without its checkpoint it cannot:
+    /// training would start again, and replace the model that is there.
     pub fn config_in(path: &Path) -> Result<Config, Error> {
-        if !path.join(CONFIG).is_file() {
+        let has = |name| path.join(name).is_file();
+        if !has(CONFIG) {
             return Err(Error::NoRun(path.to_owned()));
+        }
+        let is_in_reverse_phase = has(REVERSE_CHECKPOINT) && !has(MODEL);
+        if !has(CHECKPOINT) && !is_in_reverse_phase {
+            return Err(Error::NoCheckpoint(path.to_owned()));
         }
         let overrides = Overrides::read(&path.join(CONFIG))?;
         Ok(Config::named_by(&overrides)?.with(&overrides)?)
     }
 
-    /// The runs in `root` and their configs, the one that was last started or resumed first.
+    /// The resumable runs in `root` and their configs, the last to be started or resumed first.
     pub fn list(root: &Path) -> Vec<(PathBuf, Config)> {
         let folders = fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut runs: Vec<_> =
@@ -84,7 +93,7 @@ impl RunFolder {
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => Err(Error::Busy(path)),
             // Some network file systems have no locks, and that is no reason not to train.
-            _ => Ok(Self { path, _lock: lock, is_new }),
+            _ => Ok(Self { path, lock: Some(lock), is_new }),
         }
     }
 
@@ -95,13 +104,13 @@ impl RunFolder {
 
     /// The file of the best model so far.
     pub fn model_path(&self) -> PathBuf {
-        self.path.join("model.seqrec")
+        self.path.join(MODEL)
     }
 
     pub(super) fn checkpoint_path(&self, phase: Phase) -> PathBuf {
         self.path.join(match phase {
-            Phase::Reverse => "reverse-checkpoint.seqrec",
-            Phase::Forward => "checkpoint.seqrec",
+            Phase::Reverse => REVERSE_CHECKPOINT,
+            Phase::Forward => CHECKPOINT,
         })
     }
 
@@ -143,6 +152,8 @@ impl RunFolder {
 
 impl Drop for RunFolder {
     fn drop(&mut self) {
+        // Windows keeps a file, and so its folder, for as long as it is open.
+        self.lock.take();
         // Tidying is best effort, and `remove_dir` leaves a folder that has anything in it.
         let _ = fs::remove_file(self.path.join(LOCK));
         if self.is_new {

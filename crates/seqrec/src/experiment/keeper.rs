@@ -7,7 +7,9 @@ use std::time::Instant;
 use seqrec_data::{Case, Stage};
 use seqrec_eval::{Augmenter, ScoreError, sampled_metrics};
 use seqrec_models::AnyModel;
-use seqrec_train::{Checkpoint, Ending, EpochRecord, Identity, Status, Supervisor, TrainError};
+use seqrec_train::{
+    Best, Checkpoint, Ending, EpochRecord, Identity, Status, Supervisor, TrainError,
+};
 
 use super::folder::METRICS;
 use super::{Phase, Progress, RunFolder};
@@ -26,28 +28,52 @@ pub(super) struct Keeper<'a> {
     pub forward: Option<Forward<'a>>,
 }
 
-#[derive(Clone, Copy)]
 pub(super) struct Forward<'a> {
     pub description: &'a Description,
     pub augmenter: Option<&'a Augmenter>,
     pub validation: &'a [Case<'a>],
-}
-
-impl Forward<'_> {
-    /// Writes the model file. Metrics from before a resume would no longer describe it.
-    pub fn store(&self, model: &AnyModel, folder: &RunFolder) -> Result<Recommender, TrainError> {
-        let recommender =
-            Recommender::new(self.description.clone(), model, self.augmenter.cloned());
-        let path = folder.model_path();
-        recommender.write(&path).map_err(|cause| TrainError::Write { path, cause })?;
-        let _ = fs::remove_file(folder.path().join(METRICS));
-        Ok(recommender)
-    }
+    /// The epoch and score of the model file from before a resume, until it is replaced.
+    pub inherited: Option<(usize, f64)>,
 }
 
 impl Keeper<'_> {
     pub fn is_interrupted(&self) -> bool {
         self.interrupt.is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    pub fn note(&mut self, text: &str) {
+        (self.progress)(Progress::Note(text));
+    }
+
+    /// Writes the model file, in the forward phase.
+    pub fn store(
+        &mut self,
+        model: &AnyModel,
+        best: Option<Best>,
+    ) -> Result<Option<Recommender>, TrainError> {
+        let Some(Forward { description, augmenter, inherited, .. }) = &mut self.forward else {
+            return Ok(None);
+        };
+        let chosen = best.map(|best| (best.epoch, best.score));
+        let description = Description { chosen, ..description.clone() };
+        let recommender = Recommender::new(description, model, augmenter.cloned());
+        let path = self.folder.model_path();
+        let failed = |cause| TrainError::Write { path: path.clone(), cause };
+
+        // A model that was validated only because the run stopped there is no candidate after a
+        // resume, or the result would depend on the stop. But if it is better, it is not lost.
+        let is_better = |&(_, score): &(usize, f64)| best.is_none_or(|best| score > best.score);
+        if let Some((epoch, score)) = inherited.take().filter(is_better) {
+            let name = format!("model-epoch-{epoch}.seqrec");
+            fs::copy(&path, path.with_file_name(&name)).map_err(failed)?;
+            self.note(&format!(
+                "the model from before the resume (validation {score:.4}) is kept as {name}"
+            ));
+        }
+        recommender.write(&path).map_err(failed)?;
+        // Metrics from before a resume no longer describe the model file.
+        let _ = fs::remove_file(self.folder.path().join(METRICS));
+        Ok(Some(recommender))
     }
 }
 
@@ -63,8 +89,8 @@ impl Supervisor<AnyModel> for Keeper<'_> {
         Ok(Some(metrics.ndcg_10))
     }
 
-    fn keep_best(&mut self, model: &AnyModel) -> Result<(), TrainError> {
-        self.forward.iter().try_for_each(|forward| forward.store(model, self.folder).map(drop))
+    fn keep_best(&mut self, model: &AnyModel, best: Best) -> Result<(), TrainError> {
+        self.store(model, Some(best)).map(drop)
     }
 
     fn keep_checkpoint(&mut self, checkpoint: Checkpoint) -> Result<(), TrainError> {

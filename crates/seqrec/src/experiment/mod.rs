@@ -5,34 +5,34 @@ mod folder;
 mod keeper;
 mod overrides;
 mod progress;
+mod report;
 mod resume;
+mod reverse;
 mod store;
 
-use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use burn::module::Module;
 use burn::tensor::Device;
-use seqrec_data::{Counts, Dataset, History, LeaveOneOut, Stage, TrainingStats};
-use seqrec_eval::Augmenter;
+use seqrec_data::{Dataset, History, LeaveOneOut, Stage, TrainingStats};
 use seqrec_models::{AnyModel, ModelConfig, ModelSettings};
-use seqrec_train::{Checkpoint, Ending, Examples, Outcome, ReverseData, TrainError, Trainer};
-use serde::Serialize;
+use seqrec_train::{Checkpoint, Ending, Examples, Outcome, TrainError, Trainer};
 
 pub use config::{Config, ConfigError, DataSettings};
 pub use folder::RunFolder;
 pub use overrides::Overrides;
 pub use progress::{Phase, Progress};
+pub use report::Report;
 pub use resume::{latest_run, resumed_config};
 pub use store::DataStore;
 
 use self::keeper::{Forward, Keeper};
 use crate::model_file::Description;
 use crate::recommender::augment;
-use crate::{Error, Evaluation, Recommender};
+use crate::{Error, Recommender};
 
-/// The part of a time limit that SeTsRec's reverse model may use.
+/// The part of the time left after loading that SeTsRec's reverse model may use.
 const REVERSE_SHARE: f64 = 1.0 / 3.0;
 
 /// Trains and measures the model that a config describes.
@@ -45,47 +45,6 @@ pub struct Experiment<'a> {
     test: bool,
     max_time: Option<Duration>,
     interrupt: Option<&'a AtomicBool>,
-}
-
-/// What a run measured: the content of `metrics.json`.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Report {
-    /// The model's name.
-    pub model: &'static str,
-    /// The dataset's name.
-    pub dataset: &'static str,
-    /// Its size after the filter.
-    pub data: Counts,
-    /// Where the model ran.
-    pub device: String,
-    /// The size of the thread pool.
-    pub threads: usize,
-    /// The epoch that validation chose, or 0 for a model with nothing to train.
-    pub best_epoch: usize,
-    /// Finished epochs.
-    pub epochs: usize,
-    /// Why training ended.
-    pub ending: Ending,
-    /// The mean wall time of a training step. Validation and the reverse model are outside it.
-    pub ms_per_step: f64,
-    /// The wall time since the start.
-    pub seconds: f64,
-    /// The model file.
-    #[serde(serialize_with = "displayed")]
-    pub model_file: PathBuf,
-    /// The best model's figures on the validation events.
-    pub validation: Evaluation,
-    /// Its figures on the test events, unless those were left unread.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub test: Option<Evaluation>,
-}
-
-fn displayed<S: serde::Serializer>(
-    path: &std::path::Path,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&path.display())
 }
 
 impl<'a> Experiment<'a> {
@@ -154,12 +113,19 @@ impl<'a> Experiment<'a> {
             progress,
             forward: None,
         };
-        let reverse =
-            self.train_reverse(&histories, reverse_checkpoint, checkpoint.is_some(), &mut keeper)?;
+        let reverse = reverse::train(
+            self,
+            &histories,
+            reverse_checkpoint,
+            checkpoint.is_some(),
+            &mut keeper,
+        )?;
         if keeper.is_interrupted() {
             return Ok(None);
         }
-        let (augmenter, reverse_stats) = reverse.unzip();
+        let reverse_epochs = reverse.as_ref().map(|reverse| reverse.epochs);
+        let (augmenter, reverse_stats) =
+            reverse.map(|reverse| (reverse.augmenter, reverse.stats)).unzip();
         let validation_histories = validation.iter_mut().map(|case| &mut case.history);
         augment(augmenter.as_ref(), histories.iter_mut().chain(validation_histories))?;
 
@@ -170,12 +136,16 @@ impl<'a> Experiment<'a> {
             reverse_stats,
             eval: config.eval.clone(),
             fingerprint,
+            chosen: None,
             config: config.to_toml(),
         };
         let forward = Forward {
             description: &description,
             augmenter: augmenter.as_ref(),
             validation: &validation,
+            inherited: Recommender::load(folder.model_path(), &self.device)
+                .ok()
+                .and_then(|stored| stored.description.chosen),
         };
         let mut keeper = Keeper {
             phase: Phase::Forward,
@@ -192,58 +162,24 @@ impl<'a> Experiment<'a> {
         )?;
         if outcome.ending == Ending::Interrupted {
             if !folder.model_path().exists() {
-                forward.store(&outcome.model, folder)?;
+                keeper.store(&outcome.model, outcome.best)?;
             }
             return Ok(None);
         }
         folder.write_history(&outcome.history)?;
-        let recommender = forward.store(&outcome.model, folder)?;
+        let recommender = keeper.store(&outcome.model, outcome.best)?.expect("the forward phase");
 
         (keeper.progress)(Progress::Evaluating);
-        let report = self.report(&recommender, &outcome, folder)?;
+        let report = self.report(&recommender, &outcome, reverse_epochs, folder)?;
         let json = serde_json::to_string_pretty(&report).expect("a report is plain data");
         folder.write(folder::METRICS, &(json + "\n"))?;
         Ok(Some((recommender, report)))
     }
 
+    /// When `share` of the time that is left now will be gone.
     fn deadline(&self, share: f64) -> Option<Instant> {
-        self.started
-            .checked_add(Duration::try_from_secs_f64(self.max_time?.as_secs_f64() * share).ok()?)
-    }
-
-    /// SeTsRec's augmenter and the statistics of its data, if the model has one. Once the forward
-    /// model has trained on its pseudo events it is `frozen`, even if a time limit cut it short.
-    fn train_reverse(
-        &self,
-        histories: &[History],
-        checkpoint: Option<Checkpoint>,
-        frozen: bool,
-        keeper: &mut Keeper,
-    ) -> Result<Option<(Augmenter, TrainingStats)>, Error> {
-        let settings = match &self.config.model {
-            ModelSettings::SeTsRec(settings) if settings.pseudo_items > 0 => settings,
-            _ => return Ok(None),
-        };
-        let Some(data) = ReverseData::new(histories, self.dataset.items().len(), settings) else {
-            let note = "no user has model.short_below training events, so no reverse model is \
-                        trained and no history is augmented";
-            (keeper.progress)(Progress::Note(note));
-            return Ok(None);
-        };
-        let trainer = data.trainer(settings, &self.config.train, &self.device)?;
-        let model = match checkpoint {
-            Some(checkpoint) if frozen => trainer.restore(checkpoint)?.current_model(),
-            checkpoint => {
-                let outcome = restored(trainer, checkpoint)?.fit(keeper)?;
-                if outcome.ending == Ending::TimeLimit {
-                    let note =
-                        "the reverse model has used its third of the time, and stays as it is";
-                    (keeper.progress)(Progress::Note(note));
-                }
-                outcome.model
-            }
-        };
-        Ok(Some((Augmenter::new(&model, data.stats(), settings), data.stats().clone())))
+        let left = self.max_time?.saturating_sub(self.started.elapsed());
+        Instant::now().checked_add(Duration::try_from_secs_f64(left.as_secs_f64() * share).ok()?)
     }
 
     fn train_forward(
@@ -256,7 +192,7 @@ impl<'a> Experiment<'a> {
     ) -> Result<Outcome<AnyModel>, Error> {
         if model.num_params() == 0 {
             let (history, ending) = (Vec::new(), Ending::EpochCap);
-            return Ok(Outcome { model, best_epoch: 0, history, ms_per_step: 0.0, ending });
+            return Ok(Outcome { model, best: None, history, ms_per_step: 0.0, ending });
         }
         let pseudo_loss =
             matches!(&self.config.model, ModelSettings::SeTsRec(settings) if settings.pseudo_loss);
@@ -270,6 +206,7 @@ impl<'a> Experiment<'a> {
         &self,
         recommender: &Recommender,
         outcome: &Outcome<AnyModel>,
+        reverse_epochs: Option<usize>,
         folder: &RunFolder,
     ) -> Result<Report, Error> {
         let evaluate = |stage| recommender.evaluate(self.dataset, stage, &self.config.eval);
@@ -281,7 +218,8 @@ impl<'a> Experiment<'a> {
             data: self.dataset.counts(),
             device: crate::device_name(&self.device),
             threads: rayon::current_num_threads(),
-            best_epoch: outcome.best_epoch,
+            best_epoch: outcome.best.map_or(0, |best| best.epoch),
+            reverse_epochs,
             epochs: outcome.history.len(),
             ending: outcome.ending,
             ms_per_step: outcome.ms_per_step,

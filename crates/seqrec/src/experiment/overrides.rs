@@ -21,7 +21,7 @@ impl Overrides {
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
         let tree = toml::from_str(text)
             .map_err(|cause| ConfigError::Syntax(cause.to_string().trim_end().to_owned()))?;
-        Ok(Self(Self::flatten(tree)))
+        Ok(Self(flatten(tree)))
     }
 
     /// The values in a TOML file.
@@ -39,12 +39,9 @@ impl Overrides {
             .ok_or_else(|| ConfigError::NotAnAssignment(assignment.to_owned()))?;
         let text = text.trim();
         let value = match text.parse::<toml::Value>() {
-            Ok(toml::Value::String(text)) => text.into(),
-            Ok(toml::Value::Boolean(flag)) => flag.into(),
-            Ok(toml::Value::Integer(number)) => number.into(),
-            Ok(toml::Value::Float(number)) if number.is_finite() => number.into(),
+            Ok(value) => setting(value),
             // TOML wants a digit before the point; people do not.
-            _ => text
+            Err(_) => text
                 .parse()
                 .ok()
                 .and_then(serde_json::Number::from_f64)
@@ -52,18 +49,6 @@ impl Overrides {
         };
         self.0.push((key.trim().to_owned(), value));
         Ok(())
-    }
-
-    pub(super) fn flatten(tree: Value) -> Vec<(String, Value)> {
-        let Value::Object(table) = tree else { return Vec::new() };
-        let entries = table.into_iter().flat_map(|(name, value)| match value {
-            Value::Object(_) => Self::flatten(value)
-                .into_iter()
-                .map(|(key, value)| (format!("{name}.{key}"), value))
-                .collect(),
-            _ => vec![(name, value)],
-        });
-        entries.collect()
     }
 
     fn name(&self, key: &str) -> Option<String> {
@@ -85,5 +70,28 @@ impl Overrides {
     pub(super) fn settings(&self) -> impl Iterator<Item = (&str, &Value)> {
         let entries = self.0.iter().map(|(key, value)| (key.as_str(), value));
         entries.filter(|(key, _)| ![DATASET, MODEL].contains(key))
+    }
+}
+
+/// Each value under its dotted key.
+fn flatten(table: toml::Table) -> Vec<(String, Value)> {
+    let entries = table.into_iter().flat_map(|(name, value)| match value {
+        toml::Value::Table(inner) => flatten(inner)
+            .into_iter()
+            .map(|(key, value)| (format!("{name}.{key}"), value))
+            .collect(),
+        value => vec![(name, setting(value))],
+    });
+    entries.collect()
+}
+
+/// No setting is a date, a list, `nan` or `inf`. Those become text, which a number's key refuses.
+fn setting(value: toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) if number.is_finite() => number.into(),
+        other => other.to_string().into(),
     }
 }

@@ -36,10 +36,15 @@ pub fn latest_run(
         run.data.dataset == dataset
             && model.as_ref().is_none_or(|model| model.name() == run.model.name())
     });
-    let same =
-        runs.iter().find(|(_, run)| fresh.is_some_and(|fresh| fresh.identity() == run.identity()));
-    let found =
-        same.or_else(|| runs.iter().find(|(path, _)| resumed_config(path, overrides).is_ok()));
+    let is_same = |run: &Config, other: &Config| {
+        run.identity() == other.identity() && run.data.file == other.data.file
+    };
+    let same = runs.iter().find(|(_, run)| fresh.is_some_and(|fresh| is_same(run, fresh)));
+    let found = same.or_else(|| {
+        runs.iter().find(|(path, run)| {
+            resumed_config(path, overrides).is_ok_and(|asked| is_same(run, &asked))
+        })
+    });
     found
         .or(runs.first())
         .map(|(path, _)| path.clone())

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use seqrec_data::files::{Download, Source, read_log};
+use seqrec_data::files::{Download, ReadError, Source, read_log};
 use seqrec_data::{Dataset, Log, demo_log};
 
 use super::{DataSettings, Progress};
@@ -29,8 +29,12 @@ impl DataStore {
         source: &Source,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<PathBuf, Error> {
-        if let Some(path) = source.find(&self.dir) {
-            return Ok(path);
+        match source.find(&self.dir) {
+            Some(path) if path.metadata().is_ok_and(|file| file.len() == 0) => {
+                return Err(ReadError::Empty { path }.into());
+            }
+            Some(path) => return Ok(path),
+            None => {}
         }
         source.check_public(&self.dir)?;
         let Some(download) = &self.download else {
