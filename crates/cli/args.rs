@@ -8,7 +8,10 @@ use anyhow::{Result, bail};
 use clap::{Args, Parser, Subcommand};
 use seqrec::data::KnownDataset;
 use seqrec::data::files::Download;
-use seqrec::{DataSettings, DataStore, Device, Overrides, SeenItems};
+use seqrec::{DataSettings, DataStore, Overrides, SeenItems};
+
+use crate::commands::{bench::BenchArgs, check::CheckArgs, serve_device::ServeArgs};
+use crate::compute::ComputeArgs;
 
 /// Time-aware next-item recommendation: TLSTSRec, SeTsRec and their parents.
 #[derive(Parser)]
@@ -41,6 +44,16 @@ pub enum Command {
     Fetch(FetchArgs),
     /// List the models, or show one's settings
     Models(ModelsArgs),
+    /// Compare the backends' speed and memory, on a synthetic log
+    #[command(after_help = "Examples:
+  seqrec bench
+  seqrec bench --device cpu --device cuda --model tlstsrec --batch-size 128,1024 --length 50,200
+  seqrec bench --model tlstsrec --users 334730 --items 13047 --events 3700000 --epoch")]
+    Bench(BenchArgs),
+    /// Check that a device gives the CPU's results
+    Check(CheckArgs),
+    /// Let other machines compute on this one's devices. There is no authentication
+    ServeDevice(ServeArgs),
 }
 
 #[derive(Args)]
@@ -263,27 +276,7 @@ impl SeenArgs {
     }
 }
 
-#[derive(Args)]
-pub struct ComputeArgs {
-    /// cpu, or auto for the best device that is built in
-    #[arg(long, default_value = "auto")]
-    device: String,
-    /// How many threads to use [default: one for each core]
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
-}
-
-impl ComputeArgs {
-    /// Runs `work` on the chosen device, inside a pool of the chosen size. From inside the pool,
-    /// parallel sections need no hand-over to another thread.
-    pub fn install(&self, work: impl FnOnce(&Device) -> Result<()> + Send) -> Result<()> {
-        let device = seqrec::device_named(&self.device)?;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(0).into());
-        pool.stack_size(8 << 20).build()?.install(|| work(&device))
-    }
-}
-
-fn duration(text: &str) -> Result<Duration> {
+pub fn duration(text: &str) -> Result<Duration> {
     Ok(match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
         Err(_) => humantime::parse_duration(text)?,

@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod compute;
 mod output;
 mod presets;
 mod progress;
@@ -27,6 +28,9 @@ fn main() -> ExitCode {
         Command::Inspect(args) => commands::inspect::run(&args),
         Command::Fetch(args) => commands::fetch::run(&args),
         Command::Models(args) => commands::models::run(&args),
+        Command::Bench(args) => commands::bench::run(&args),
+        Command::Check(args) => commands::check::run(&args),
+        Command::ServeDevice(args) => commands::serve_device::run(&args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // The reader, such as `head`, has all that it wants.

@@ -30,7 +30,7 @@ fn unknown_names_and_impossible_settings_are_refused_before_the_data_is_needed()
         ("train steam --set model.max_len=0", "model.max_len is 0"),
         ("train steam --set model.dim=1000000000", "at most 2048"),
         ("train steam --set train.loss=hinge", "expected `bce`"),
-        ("train steam --device cuda", "no device `cuda`"),
+        ("train steam --device tpu", "unknown device `tpu`"),
         ("train steam --threads 0", "--threads"),
         ("train steam --max-time soon", "--max-time"),
         ("train missing.toml", "cannot read missing.toml"),

@@ -27,7 +27,7 @@ fn swapping_the_test_events_around_changes_nothing_in_training() {
             let settings = "--set model.dim=8 --set train.epochs=6 --set train.validate_every=1 --set eval.negatives=15";
             let report = sandbox.json(&format!("train ml-1m --model {model} {settings} --out run"));
             let recommender = Recommender::load(sandbox.path("run/model.seqrec"), &seqrec::Device::flex()).unwrap();
-            let trained = (Weights::of(recommender.model()), report["best_epoch"].clone());
+            let trained = (Weights::of(recommender.model()).unwrap(), report["best_epoch"].clone());
             (trained, [&report["validation"]["sampled"], &report["validation"]["full"]].map(Clone::clone), report["test"]["full"].clone())
         });
         // Equal weights show that every batch, fitted constant and pseudo item was equal.

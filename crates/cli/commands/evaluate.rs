@@ -11,7 +11,7 @@ use crate::progress::Reporter;
 use crate::tables;
 
 pub fn run(args: &EvaluateArgs) -> Result<()> {
-    args.compute.install(|device| {
+    args.compute.install_one(|device| {
         let recommender = Recommender::load(&args.model_file, device)?;
         let data =
             data_named(args.dataset.as_deref(), Config::from_toml(recommender.config())?.data)?;
@@ -33,7 +33,7 @@ pub fn run(args: &EvaluateArgs) -> Result<()> {
                 "model": recommender.settings().name(),
                 "dataset": data.dataset,
                 "is_training_data": is_training_data,
-                "device": seqrec::device_name(device),
+                "device": seqrec::DeviceInfo::of(device).name,
                 "test": test,
             }))?;
         } else {

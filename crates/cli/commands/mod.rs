@@ -1,8 +1,11 @@
 //! One module for each command.
 
+pub mod bench;
+pub mod check;
 pub mod evaluate;
 pub mod fetch;
 pub mod inspect;
 pub mod models;
 pub mod recommend;
+pub mod serve_device;
 pub mod train;

@@ -17,7 +17,7 @@ use crate::tables::table;
 const USERS_AT_ONCE: usize = 2048;
 
 pub fn run(args: &RecommendArgs) -> Result<()> {
-    args.compute.install(|device| {
+    args.compute.install_one(|device| {
         let recommender = Recommender::load(&args.model_file, device)?;
         let seen_items = args.seen.or(recommender.eval_settings().seen_items);
         let printer = Printer { args, recommender, seen_items };

@@ -9,11 +9,12 @@ use std::time::Instant;
 use anyhow::Result;
 use seqrec::data::{Dataset, Timestamp, UserId};
 use seqrec::train::Ending;
-use seqrec::{Config, Device, Experiment, Progress, Report, RunFolder};
+use seqrec::{Config, Device, DeviceError, Experiment, Progress, Report, RunFolder};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use crate::args::TrainArgs;
+use crate::compute::{advise, describe};
 use crate::output::{note, print, print_json};
 use crate::progress::Reporter;
 use crate::{presets, tables};
@@ -41,10 +42,10 @@ impl std::error::Error for Interrupted {}
 
 pub fn run(args: &TrainArgs) -> Result<()> {
     let started = Instant::now();
-    args.compute.install(|device| train(args, device, started))
+    args.compute.install(|devices| train(args, devices, started))
 }
 
-fn train(args: &TrainArgs, device: &Device, started: Instant) -> Result<()> {
+fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
     let (config, resumed) = plan(args)?;
     let take_folder = || match (&resumed, &args.out) {
         (Some(path), _) => RunFolder::open(path),
@@ -75,11 +76,12 @@ fn train(args: &TrainArgs, device: &Device, started: Instant) -> Result<()> {
         "{} {} on {} with {} thread(s), in {}",
         if args.resume { "Resuming" } else { "Training" },
         config.model.name(),
-        seqrec::device_name(device),
+        describe(devices),
         rayon::current_num_threads(),
         folder.path().display()
     ));
-    let experiment = Experiment::new(&config, &dataset, device)
+    let experiment = Experiment::new(&config, &dataset, &devices[0])
+        .with_helpers(&devices[1..])
         .started_at(started)
         .with_test(!args.no_test)
         .with_max_time(args.max_time)
@@ -88,7 +90,8 @@ fn train(args: &TrainArgs, device: &Device, started: Instant) -> Result<()> {
         // From here on everything is on disk, so one Ctrl-C is enough.
         interrupt.fetch_or(matches!(progress, Progress::Evaluating), Ordering::Relaxed);
         reporter.show(progress);
-    })?;
+    });
+    let finished = finished.map_err(|error| advise(error, |cause| next_step(cause, &folder)))?;
     let (_, report) = finished.ok_or_else(|| Interrupted(folder.path().to_owned()))?;
 
     if args.json {
@@ -97,6 +100,23 @@ fn train(args: &TrainArgs, device: &Device, started: Instant) -> Result<()> {
     print(summary(&report))?;
     next_command(&report, &dataset).into_iter().for_each(note);
     Ok(())
+}
+
+/// What to do after a device has failed.
+fn next_step(cause: &DeviceError, folder: &RunFolder) -> String {
+    let can_resume = RunFolder::config_in(folder.path()).is_ok();
+    let again = if can_resume {
+        format!("To continue {}, run the same command with --resume", folder.path().display())
+    } else {
+        "Nothing was trained; run it again".to_owned()
+    };
+    match cause {
+        DeviceError::OutOfMemory => format!(
+            "{again} on a --device with more, such as cpu. Or start a new run with a smaller \
+             train.batch_size, model.max_len or model.dim"
+        ),
+        DeviceError::Failed(_) => format!("{again}, on any --device"),
+    }
 }
 
 /// A command that recommends for the end of a real history, unless a shell would misread it.

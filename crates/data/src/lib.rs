@@ -33,6 +33,7 @@ mod random;
 mod sampler;
 mod split;
 mod stats;
+mod synthetic;
 mod time;
 
 pub use batch::{Batch, NoiseKey};
@@ -47,4 +48,5 @@ pub use random::{Purpose, Random, random};
 pub use sampler::{NegativeSampler, sample_candidates};
 pub use split::{Case, LeaveOneOut, Stage};
 pub use stats::{TimeScales, TrainingStats};
+pub use synthetic::synthetic_log;
 pub use time::{InvalidTime, Timestamp};

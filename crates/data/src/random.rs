@@ -12,7 +12,7 @@ pub type Random = rand_pcg::Pcg64Mcg;
 /// What random numbers are wanted for.
 #[derive(Clone, Copy, Debug)]
 pub enum Purpose {
-    /// The synthetic log.
+    /// The demo log.
     Demo = 0,
     /// Initial weights.
     Weights = 1,
@@ -26,6 +26,8 @@ pub enum Purpose {
     Candidates = 5,
     /// The seed of SeTsRec's reverse model.
     ReverseModel = 6,
+    /// The benchmarks' log.
+    Synthetic = 7,
 }
 
 /// The generator for one purpose at one place, such as (step, user).

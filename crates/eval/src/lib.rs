@@ -22,6 +22,8 @@
 
 mod augment;
 mod metrics;
+mod on_device;
+mod on_host;
 mod protocol;
 mod rank;
 mod scorer;

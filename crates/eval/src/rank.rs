@@ -1,5 +1,6 @@
 //! Ranking held-out targets. An item that ties with the target counts as ahead of it.
 
+use rayon::prelude::*;
 use seqrec_data::{Case, ItemSet, Stage, sample_candidates};
 use seqrec_models::Model;
 use serde::Serialize;
@@ -55,7 +56,7 @@ pub fn evaluate<M: Model>(
         |case| &case.history,
         |cases, queries| {
             let mut ranked = rank_sampled(scorer, cases, &queries, stage, settings)?;
-            rank_fully(scorer, cases, &queries, settings.seen_items, &mut ranked)?;
+            rank_fully(cases, &queries, settings.seen_items, &mut ranked)?;
             Ok(ranked)
         },
     )?;
@@ -102,28 +103,26 @@ fn rank_sampled<M: Model>(
     stage: Stage,
     settings: &EvalSettings,
 ) -> Result<Vec<Ranked>, ScoreError> {
-    let ranked = cases.iter().enumerate().map(|(user, case)| {
-        let (seen, wanted) = (case.history.seen(), settings.negatives);
+    let (wanted, catalogue) = (settings.negatives, scorer.items());
+    // Only a device's large groups are worth sharing out.
+    let candidates = cases.par_iter().with_min_len(128).map(|case| {
+        let seen = case.history.seen();
         let excluded = with_target(&seen, case);
-        let mut items = sample_candidates(case.user, stage, &excluded, scorer.items(), wanted);
-        let has_small_pool = items.len() < wanted;
+        let mut items = sample_candidates(case.user, stage, &excluded, catalogue, wanted);
         items.push(case.target);
-        let scores = scorer.scores(queries, user, &items)?;
+        (items, seen.contains(case.target))
+    });
+    let (items, repeats): (Vec<_>, Vec<_>) = candidates.unzip();
+    let scores = queries.ranker.scores(&queries.values, &items)?;
+    let ranked = scores.iter().zip(repeats).map(|(scores, is_repeat)| {
         let score = scores[scores.len() - 1];
         let sampled = scores.iter().filter(|&&other| other >= score).count();
-        Ok(Ranked {
-            sampled,
-            full: None,
-            score,
-            is_repeat: seen.contains(case.target),
-            has_small_pool,
-        })
+        Ranked { sampled, full: None, score, is_repeat, has_small_pool: scores.len() <= wanted }
     });
-    ranked.collect()
+    Ok(ranked.collect())
 }
 
-fn rank_fully<M: Model>(
-    scorer: &Scorer<M>,
+fn rank_fully(
     cases: &[Case],
     queries: &Queries,
     seen_items: SeenItems,
@@ -132,12 +131,7 @@ fn rank_fully<M: Model>(
     let hidden: Vec<_> =
         cases.iter().map(|case| with_target(&seen_items.hidden(&case.history), case)).collect();
     let targets: Vec<f32> = ranked.iter().map(|user| user.score).collect();
-    let mut ahead = vec![0u32; cases.len()];
-    scorer.scan(queries, &hidden, |_, scores| {
-        for ((ahead, score), target) in ahead.iter_mut().zip(scores).zip(&targets) {
-            *ahead += u32::from(score >= target);
-        }
-    })?;
+    let ahead = queries.ranker.count_at_least(&queries.values, &hidden, &targets)?;
     for (user, ahead) in ranked.iter_mut().zip(ahead) {
         let is_hidden = user.is_repeat && seen_items == SeenItems::Exclude;
         user.full = (!is_hidden).then_some(ahead as usize + 1);

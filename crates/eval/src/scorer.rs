@@ -1,48 +1,86 @@
 //! The one path from histories to item scores.
 
+use std::fmt::Debug;
+use std::sync::Arc;
+
 use burn::tensor::Tensor;
 use rayon::prelude::*;
 use seqrec_data::{Batch, History, ItemId, ItemSet};
-use seqrec_kernels::{Activation, Dropout, linear, lookup, to_host};
+use seqrec_kernels::{DeviceError, is_cpu, lookup, to_host};
 use seqrec_models::Model;
 
-/// Scores exist a tile of this many users and items at a time, so memory follows neither.
-const TILE_USERS: usize = 64;
-const TILE_SCORES: usize = 16_384;
+use crate::ScoredItem;
+use crate::on_device::DeviceRanker;
+use crate::on_host::HostRanker;
+
+/// The users that are scored together, so that memory does not follow their number. On the CPU
+/// that is few enough to stay in the cache. Elsewhere it is as many as have this many slots, so
+/// that launches are few.
+const CPU_USERS: usize = 64;
+const DEVICE_SLOTS: usize = 65_536;
+const MOST_DEVICE_USERS: usize = 2048;
 
 /// Why histories could not be scored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum ScoreError {
     #[error("the model gave a score that is not a finite number")]
     NotFinite,
     #[error("a history with no events cannot be scored")]
     EmptyHistory,
+    #[error(transparent)]
+    Device(#[from] DeviceError),
 }
 
 /// A model, with dropout off, ready to score items.
 #[derive(Clone, Debug)]
 pub struct Scorer<M> {
     model: M,
-    table: Tensor<2>,
-    /// The model's bias plus the prior.
-    offsets: Option<Vec<f32>>,
+    items: usize,
+    /// As with any work on a device, a failure shows when a result is asked for.
+    ranker: Result<Arc<dyn Ranker>, DeviceError>,
 }
 
-/// The last query of each of a few histories: `[dim, users]`.
-pub(crate) struct Queries(Tensor<2>);
+/// Compares a few users' queries with the catalogue. Each list has one entry for each user.
+pub(crate) trait Ranker: Debug + Send + Sync {
+    /// Turns `[users, dim]` queries into those that the other methods take.
+    fn arrange(&self, queries: Tensor<2>) -> Result<Tensor<2>, ScoreError>;
+
+    /// Each user's scores for their own few items.
+    fn scores(
+        &self,
+        queries: &Tensor<2>,
+        items: &[Vec<ItemId>],
+    ) -> Result<Vec<Vec<f32>>, ScoreError>;
+
+    /// How many items that are not hidden score at least the user's bar.
+    fn count_at_least(
+        &self,
+        queries: &Tensor<2>,
+        hidden: &[ItemSet],
+        bars: &[f32],
+    ) -> Result<Vec<u32>, ScoreError>;
+
+    /// Items that are not hidden, the `k` best among them. Equal scores are in the order of ids.
+    fn candidates(
+        &self,
+        queries: &Tensor<2>,
+        hidden: &[ItemSet],
+        k: usize,
+    ) -> Result<Vec<Vec<ScoredItem>>, ScoreError>;
+}
+
+/// The last query of each of a few histories, and what ranks them.
+pub(crate) struct Queries<'a> {
+    pub values: Tensor<2>,
+    pub ranker: &'a dyn Ranker,
+}
 
 impl<M: Model> Scorer<M> {
     /// `prior` has a number for each item, to add to its scores. Minus infinity hides an item.
     pub fn new(model: &M, prior: Option<Vec<f32>>) -> Self {
         let model = model.valid();
-        let offsets = model
-            .output_bias()
-            .map(to_host)
-            .into_iter()
-            .chain(prior)
-            .reduce(|a, b| a.iter().zip(b).map(|(bias, prior)| bias + prior).collect());
-        Self { table: model.output_table(), model, offsets }
+        Self { items: model.output_table().dims()[0], ranker: ranker(&model, prior), model }
     }
 
     /// The model.
@@ -52,88 +90,46 @@ impl<M: Model> Scorer<M> {
 
     /// The size of the catalogue.
     pub fn items(&self) -> usize {
-        self.table.dims()[0]
+        self.items
     }
 
-    /// Calls `score` on groups of `users`, in parallel, and joins the results in order.
+    /// Calls `score` on groups of `users`, and joins the results in order.
     pub(crate) fn in_groups<U: Sync, T: Send>(
         &self,
         users: &[U],
         history: impl for<'a> Fn(&'a U) -> &'a History<'a> + Sync,
         score: impl Fn(&[U], Queries) -> Result<Vec<T>, ScoreError> + Sync,
     ) -> Result<Vec<T>, ScoreError> {
-        let groups = users.par_chunks(TILE_USERS).map(|group| {
-            let batch = Batch::of(group.iter().map(&history), self.model.max_len());
+        let (ranker, max_len) =
+            (&**self.ranker.as_ref().map_err(Clone::clone)?, self.model.max_len());
+        let score_group = |group: &[U]| {
+            let batch = Batch::of(group.iter().map(&history), max_len);
             if batch.windows().len() < group.len() {
                 return Err(ScoreError::EmptyHistory);
             }
             let last_events = batch.windows().map(|events| events.end as u32 - 1).collect();
-            let queries = lookup(self.model.forward(&batch), last_events, 1.0).transpose();
-            // A round trip through the host lays the transpose out once, for all tiles.
-            score(group, Queries(Tensor::from_data(queries.into_data(), &self.table.device())))
-        });
-        Ok(groups.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+            let values = ranker.arrange(lookup(self.model.forward(&batch), last_events, 1.0))?;
+            score(group, Queries { values, ranker })
+        };
+        // On a device, each thread would have a stream and a memory pool of its own.
+        let groups: Result<Vec<_>, _> = if is_cpu(&self.model.output_table().device()) {
+            users.par_chunks(CPU_USERS).map(score_group).collect()
+        } else {
+            let size = (DEVICE_SLOTS / max_len).clamp(1, MOST_DEVICE_USERS);
+            users.chunks(size).map(score_group).collect()
+        };
+        Ok(groups?.into_iter().flatten().collect())
     }
+}
 
-    /// `[items, users]` scores. `rows` are the table rows of `items`.
-    fn tile(
-        &self,
-        items: impl Iterator<Item = usize>,
-        rows: Tensor<2>,
-        queries: Tensor<2>,
-    ) -> Result<Vec<f32>, ScoreError> {
-        let users = queries.dims()[1];
-        let mut scores = to_host(linear(rows, queries, None, Activation::Identity, Dropout::NONE));
-        if !scores.iter().fold(true, |finite, score| finite & score.is_finite()) {
-            return Err(ScoreError::NotFinite);
-        }
-        if let Some(offsets) = &self.offsets {
-            for (item, scores) in items.zip(scores.chunks_exact_mut(users)) {
-                let offset = offsets[item];
-                scores.iter_mut().for_each(|score| *score += offset);
-            }
-        }
-        Ok(scores)
-    }
-
-    /// One user's scores for some items.
-    pub(crate) fn scores(
-        &self,
-        queries: &Queries,
-        user: usize,
-        items: &[ItemId],
-    ) -> Result<Vec<f32>, ScoreError> {
-        let rows = lookup(self.table.clone(), items.iter().map(|item| item.0).collect(), 1.0);
-        self.tile(items.iter().map(|item| item.index()), rows, queries.0.clone().narrow(1, user, 1))
-    }
-
-    /// Calls `visit` with each item in turn and every user's score for it. An item in a user's
-    /// `hidden` set scores minus infinity.
-    pub(crate) fn scan(
-        &self,
-        queries: &Queries,
-        hidden: &[ItemSet],
-        mut visit: impl FnMut(ItemId, &[f32]),
-    ) -> Result<(), ScoreError> {
-        let users = hidden.len();
-        let mut hidden: Vec<&[ItemId]> = hidden.iter().map(ItemSet::as_slice).collect();
-        let tile_items = TILE_SCORES / users.max(16);
-        for first in (0..self.items()).step_by(tile_items) {
-            let items = first..self.items().min(first + tile_items);
-            let rows = self.table.clone().narrow(0, first, items.len());
-            let mut scores = self.tile(items.clone(), rows, queries.0.clone())?;
-            for (user, hidden) in hidden.iter_mut().enumerate() {
-                let (inside, later) =
-                    hidden.split_at(hidden.partition_point(|item| item.index() < items.end));
-                *hidden = later;
-                for item in inside {
-                    scores[(item.index() - first) * users + user] = f32::NEG_INFINITY;
-                }
-            }
-            for (item, scores) in items.zip(scores.chunks_exact(users)) {
-                visit(ItemId(item as u32), scores);
-            }
-        }
-        Ok(())
-    }
+fn ranker(model: &impl Model, prior: Option<Vec<f32>>) -> Result<Arc<dyn Ranker>, DeviceError> {
+    let bias = model.output_bias().map(to_host).transpose()?;
+    let offsets = bias
+        .into_iter()
+        .chain(prior)
+        .reduce(|bias, prior| bias.iter().zip(prior).map(|(bias, prior)| bias + prior).collect());
+    Ok(match DeviceRanker::new(model.output_table(), &offsets) {
+        Some(ranker) => Arc::new(ranker),
+        None => Arc::new(HostRanker::new(model.output_table(), offsets)?),
+    })
 }

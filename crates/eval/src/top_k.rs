@@ -31,27 +31,7 @@ impl<M: Model> Scorer<M> {
             |(_, history)| history,
             |group, queries| {
                 let hidden: Vec<_> = group.iter().map(|&(index, _)| hidden(index)).collect();
-                let mut lists = vec![Vec::new(); group.len()];
-                // The score to beat. Nearly every item fails that for every user, and is done with.
-                let mut bars = vec![f32::NEG_INFINITY; group.len()];
-                self.scan(&queries, &hidden, |item, scores| {
-                    if !scores
-                        .iter()
-                        .zip(&bars)
-                        .fold(false, |any, (score, bar)| any | (score > bar))
-                    {
-                        return;
-                    }
-                    for ((&score, bar), list) in scores.iter().zip(&mut bars).zip(&mut lists) {
-                        if score > *bar {
-                            list.push(ScoredItem { item, score });
-                            if list.len() >= 2 * k {
-                                keep_best(list, k);
-                                *bar = list.last().map_or(f32::INFINITY, |last| last.score);
-                            }
-                        }
-                    }
-                })?;
+                let mut lists = queries.ranker.candidates(&queries.values, &hidden, k)?;
                 lists.iter_mut().for_each(|list| keep_best(list, k));
                 Ok(lists)
             },
@@ -59,7 +39,7 @@ impl<M: Model> Scorer<M> {
     }
 }
 
-fn keep_best(list: &mut Vec<ScoredItem>, k: usize) {
+pub(crate) fn keep_best(list: &mut Vec<ScoredItem>, k: usize) {
     // Adding zero turns -0 into 0, which `total_cmp` would otherwise tell apart.
     list.sort_by(|a, b| (b.score + 0.0).total_cmp(&(a.score + 0.0)));
     list.truncate(k);

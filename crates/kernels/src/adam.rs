@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 use crate::simd::{Simd, Vector, Vectors, WithSimd, add_scaled, dispatch, fitted, starts};
 
-const BETA1: f64 = 0.9;
-const BETA2: f64 = 0.98;
+pub(crate) const BETA1: f64 = 0.9;
+pub(crate) const BETA2: f64 = 0.98;
 const EPSILON: f64 = 1e-8;
 
 /// Steps after which momentum has died away: `(BETA1 / sqrt(BETA2))^200` is 5e-9.
@@ -27,9 +27,9 @@ pub struct Adam {
 
 /// The update of a step is `-rate * first / (sqrt(second) + epsilon)`.
 #[derive(Clone, Copy, Debug)]
-struct StepSize {
-    rate: f32,
-    epsilon: f32,
+pub(crate) struct StepSize {
+    pub rate: f32,
+    pub epsilon: f32,
     /// All later updates together, if no gradient follows, per `first / sqrt(second)`.
     coasting: f64,
 }
@@ -69,7 +69,7 @@ impl Adam {
     }
 
     #[inline(always)]
-    fn size(&self, step: u32) -> StepSize {
+    pub(crate) fn size(&self, step: u32) -> StepSize {
         self.sizes[(step as usize).min(self.sizes.len() - 1)]
     }
 

@@ -112,10 +112,10 @@ impl Dropout {
 /// A [`Dropout`] from some place on.
 #[derive(Clone, Copy)]
 pub(crate) struct Mask {
-    counter: u32,
-    salt: u32,
-    threshold: i32,
-    scale: f32,
+    pub counter: u32,
+    pub salt: u32,
+    pub threshold: i32,
+    pub scale: f32,
     active: bool,
 }
 
@@ -155,7 +155,7 @@ pub fn dropout(x: Tensor<2>, mask: Dropout) -> Tensor<2> {
     if mask.is_active() { DropOp(mask).run(vec![x]) } else { x }
 }
 
-struct DropOp(Dropout);
+pub(crate) struct DropOp(pub Dropout);
 
 impl Op for DropOp {
     type Saved = ();
@@ -180,7 +180,7 @@ pub fn residual(x: Tensor<2>, branch: Tensor<2>, mask: Dropout) -> Tensor<2> {
     ResidualOp(mask).run(vec![x, branch])
 }
 
-struct ResidualOp(Dropout);
+pub(crate) struct ResidualOp(pub Dropout);
 
 impl Op for ResidualOp {
     type Saved = ();

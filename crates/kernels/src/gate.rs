@@ -18,7 +18,7 @@ pub fn prefix_gate(logits: Tensor<2>, states: Tensor<2>, segments: &Segments) ->
     GateOp(segments.clone()).run(vec![logits, states])
 }
 
-struct GateOp(Segments);
+pub(crate) struct GateOp(pub Segments);
 
 #[inline(always)]
 fn scale_rows<S: Simd>(simd: S, matrix: &Matrix, factors: &[f32]) -> Matrix {

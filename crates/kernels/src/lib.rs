@@ -4,8 +4,9 @@
 //! starts and ends, so no work is spent on padding.
 //!
 //! Each op is defined once in ordinary tensor ops. That definition runs on any device and is the
-//! oracle of the tests. For `f32` tensors on the CPU a tuned kernel, forward and backward, runs in
-//! its place, with AVX-512, AVX2 or NEON chosen at run time. Callers never know which ran.
+//! oracle of the tests. For `f32` tensors a tuned kernel, forward and backward, runs in its place:
+//! on the CPU with AVX-512, AVX2 or NEON chosen at run time, and on wgpu and CUDA through CubeCL.
+//! Callers never know which ran.
 //!
 //! Like Burn's own ops, these panic when shapes do not fit.
 //!
@@ -19,15 +20,19 @@
 //! assert_eq!(mixed.dims(), [5, 8]);
 //! ```
 
-// Without the CPU backend nothing calls the tuned kernels.
-#![cfg_attr(not(feature = "cpu"), allow(dead_code))]
+// Without a backend nothing calls its tuned kernels.
+#![cfg_attr(not(all(feature = "cpu", feature = "gpu")), allow(dead_code))]
 
 mod adam;
 mod attention;
+mod bridge;
 mod dropout;
 #[cfg(feature = "cpu")]
 mod flex;
 mod gate;
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
+mod gpu;
+mod host;
 mod linear;
 mod lookup;
 mod loss;
@@ -35,20 +40,26 @@ mod matrix;
 mod norm;
 mod op;
 mod product;
+mod resident;
 mod segments;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod window;
 
 pub use adam::{Adam, AdamState, RowGradient};
 pub use attention::{Attention, PairBuckets};
 pub use dropout::{Dropout, Noise, dropout, residual};
 pub use gate::prefix_gate;
+pub use host::{DeviceError, all_to_host, cpu, is_cpu, to_host};
 pub use linear::{Activation, linear};
 pub use lookup::lookup;
 pub use loss::{binary_cross_entropy, pair_scores};
 pub use norm::{layer_norm, residual_norm};
-pub use op::to_host;
+pub use resident::{
+    ResidentAdam, ResidentParameter, ResidentTable, ScoredRows, resident_adam, resident_table,
+};
 pub use segments::Segments;
+pub use traffic::{Traffic, use_plain_definitions};
 pub use window::{Window, WindowShape, window_embedding};

@@ -12,7 +12,7 @@ use crate::simd::{Simd, Vector, Vectors, fill};
 const BLOCK_ROWS: usize = 48;
 
 /// The function that follows a linear layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Activation {
     /// Nothing.
     Identity,
@@ -64,19 +64,19 @@ pub fn linear(
     LinearOp { activation, dropout, has_bias }.run([x, weight].into_iter().chain(bias).collect())
 }
 
-struct LinearOp {
-    activation: Activation,
-    dropout: Dropout,
-    has_bias: bool,
+pub(crate) struct LinearOp {
+    pub activation: Activation,
+    pub dropout: Dropout,
+    pub has_bias: bool,
 }
 
 impl LinearOp {
-    fn is_affine(&self) -> bool {
+    pub fn is_affine(&self) -> bool {
         self.activation == Activation::Identity && !self.dropout.is_active()
     }
 }
 
-struct Saved {
+pub(crate) struct Saved {
     x: Matrix,
     weight: Matrix,
     /// Kept only where an activation or dropout has to be undone.

@@ -20,9 +20,9 @@ pub fn pair_scores(queries: Tensor<2>, table: Tensor<2>, rows: Vec<u32>) -> Tens
     PairScores { rows, count }.run(vec![queries, table])
 }
 
-struct PairScores {
-    rows: Vec<u32>,
-    count: usize,
+pub(crate) struct PairScores {
+    pub rows: Vec<u32>,
+    pub count: usize,
 }
 
 impl Op for PairScores {
@@ -76,8 +76,8 @@ pub fn binary_cross_entropy(scores: Tensor<2>, weights: Vec<f32>) -> Tensor<2> {
     BinaryLoss { weights }.run(vec![scores])
 }
 
-struct BinaryLoss {
-    weights: Vec<f32>,
+pub(crate) struct BinaryLoss {
+    pub weights: Vec<f32>,
 }
 
 /// -1 for the positive and 1 for each negative, for row after row.

@@ -8,7 +8,7 @@ use crate::matrix::{Matrix, blocks};
 use crate::op::Op;
 use crate::simd::{Simd, Vectors, dot, fill, total};
 
-const EPSILON: f32 = 1e-5;
+pub(crate) const EPSILON: f32 = 1e-5;
 
 /// Rows that go through each pass together. A row's passes wait on one another; different rows'
 /// do not, so the CPU overlaps them.
@@ -34,9 +34,9 @@ pub fn residual_norm(
     NormOp(dropout).run(vec![gain, bias, x, branch])
 }
 
-struct NormOp(Dropout);
+pub(crate) struct NormOp(pub Dropout);
 
-struct Saved {
+pub(crate) struct Saved {
     /// Each row at zero mean and unit variance.
     standard: Vec<f32>,
     /// One over each row's standard deviation.

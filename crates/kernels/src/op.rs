@@ -1,14 +1,15 @@
-//! What every op provides, and the choice between its definition and its kernel.
+//! What every op provides, and the choice between its definition and its kernels.
 
 use burn::tensor::{Int, Tensor, TensorData};
 
+use crate::gpu;
 use crate::matrix::Matrix;
 use crate::simd::Simd;
 
 /// A differentiable function of some matrices.
 ///
-/// `forward` and `backward` must be `#[inline(always)]`; see [`crate::simd`].
-pub(crate) trait Op: Send + Sync + 'static {
+/// `forward` and `backward` are the CPU kernel, and must be `#[inline(always)]`; see [`crate::simd`].
+pub(crate) trait Op: gpu::Kernel + Send + Sync + 'static {
     /// What the forward kernel leaves for the backward one.
     type Saved: Send + Sync + 'static;
 
@@ -28,6 +29,10 @@ pub(crate) trait Op: Send + Sync + 'static {
         if inputs.iter().all(crate::flex::has_kernel) {
             return crate::flex::run(self, inputs);
         }
+        #[cfg(feature = "gpu")]
+        if self.is_covered() && inputs.iter().all(gpu::has_kernel) {
+            return gpu::run(self, inputs);
+        }
         self.plain(&inputs)
     }
 }
@@ -46,9 +51,4 @@ pub(crate) fn indices(like: &Tensor<2>, values: impl Iterator<Item = usize>) -> 
     let values: Vec<i32> = values.map(|index| index as i32).collect();
     let shape = [values.len()];
     Tensor::from_data(TensorData::new(values, shape), &like.device())
-}
-
-/// A tensor's values, row by row. On the CPU, one that has no other owner is not copied.
-pub fn to_host<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
-    tensor.into_data().try_into_vec_as().expect("floats convert to f32")
 }

@@ -1,12 +1,16 @@
 //! The bounds of sequences that are packed end to end.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use crate::gpu::SegmentsOnGpu;
 
 /// Says which consecutive rows of a matrix belong to the same sequence.
 #[derive(Clone, Debug)]
 pub struct Segments {
     bounds: Arc<[usize]>,
+    /// All layers of a pass share one upload.
+    pub(crate) uploaded: Arc<OnceLock<SegmentsOnGpu>>,
 }
 
 impl Segments {
@@ -16,7 +20,7 @@ impl Segments {
         for length in lengths.into_iter().filter(|&length| length > 0) {
             bounds.push(bounds[bounds.len() - 1] + length);
         }
-        Self { bounds: bounds.into() }
+        Self { bounds: bounds.into(), uploaded: Arc::default() }
     }
 
     /// The number of rows in all sequences.

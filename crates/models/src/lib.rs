@@ -45,6 +45,7 @@ pub use init::{Initializer, TFixup};
 pub use model::{Model, Pass};
 pub use pop::{Pop, PopSettings};
 pub use sasrec::{SasRec, SasRecConfig, SasRecSettings};
+pub use seqrec_kernels::DeviceError;
 pub use setsrec::{SeTsRec, SeTsRecConfig, SeTsRecSettings};
 pub use tat4srec::{Tat4SRec, Tat4SRecConfig, Tat4SRecSettings};
 pub use tisasrec::{TiSasRec, TiSasRecConfig, TiSasRecSettings};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::{Tensor, TensorData};
+use seqrec_kernels::{DeviceError, all_to_host};
 
 /// One float parameter of a module.
 #[derive(Clone, Debug)]
@@ -102,13 +103,15 @@ pub struct WeightsError {
 }
 
 impl Weights {
-    /// Copies a module's parameters.
-    pub fn of(module: &impl Module) -> Self {
-        let arrays =
-            parameters(module).into_iter().map(|Parameter { name, value, shape, .. }| {
-                (name, Array { shape, values: seqrec_kernels::to_host(value) })
-            });
-        Self(arrays.collect())
+    /// Copies a module's parameters from their device.
+    pub fn of(module: &impl Module) -> Result<Self, DeviceError> {
+        let parameters = parameters(module);
+        let values = all_to_host(parameters.iter().map(|each| each.value.clone()).collect())?;
+        let arrays = parameters
+            .into_iter()
+            .zip(values)
+            .map(|(Parameter { name, shape, .. }, values)| (name, Array { shape, values }));
+        Ok(Self(arrays.collect()))
     }
 
     /// Removes the array called `name`, which must have this shape.

@@ -72,7 +72,7 @@ fn all() -> Vec<(ModelSettings, AnyModel)> {
 
 fn outputs(model: &AnyModel, histories: &[&[Event]]) -> Vec<f32> {
     let histories: Vec<_> = histories.iter().map(|events| History::new(events)).collect();
-    to_host(model.forward(&Batch::of(&histories, model.max_len())))
+    to_host(model.forward(&Batch::of(&histories, model.max_len()))).unwrap()
 }
 
 fn retimed(events: &[Event], time: impl Fn(usize, i64) -> i64) -> Vec<Event> {
@@ -154,7 +154,7 @@ fn dropout_follows_the_device_and_the_batchs_key() {
         let run = |model: &AnyModel, key: Option<u64>| {
             let mut batch = Batch::of(&[History::new(&events)], 50);
             batch.noise = key.map(|key| NoiseKey { key, first_event: 0 });
-            to_host(model.forward(&batch))
+            to_host(model.forward(&batch)).unwrap()
         };
         assert_eq!(run(&model, Some(1)), run(&model, Some(1)), "{settings:?}");
         assert_ne!(run(&model, Some(1)), run(&model, Some(2)), "{settings:?}");
@@ -167,7 +167,7 @@ fn dropout_follows_the_device_and_the_batchs_key() {
 /// which is Xavier's for a square matrix.
 fn assert_initial_scales(name: &str, changes: Value, expected: impl Fn(&str) -> f32) {
     let (_, model) = build(name, &changes, &history(0, 9), &Device::flex());
-    for (name, Array { shape, values }) in Weights::of(&model).0 {
+    for (name, Array { shape, values }) in Weights::of(&model).unwrap().0 {
         if name.ends_with("bias") || name.ends_with("gain") {
             assert!(
                 values.iter().all(|&value| value == f32::from(name.ends_with("gain"))),
@@ -221,7 +221,7 @@ fn a_model_nests_in_another_module_and_trains_with_burns_optimizer() {
     let head = burn::nn::LinearConfig::new(16, 1)
         .with_initializer(burn::nn::Initializer::Constant { value: 0.1 });
     let mut model = Regressor { encoder: config.init(&device).unwrap(), head: head.init(&device) };
-    let (start, batch) = (Weights::of(&model.encoder), Batch::of(&histories, 50));
+    let (start, batch) = (Weights::of(&model.encoder).unwrap(), Batch::of(&histories, 50));
     let wanted = Tensor::arange(0..20, &device).float().reshape([20, 1]) / 20.0;
 
     let (mut optimizer, mut losses) = (AdamConfig::new().init(), Vec::new());
@@ -230,11 +230,11 @@ fn a_model_nests_in_another_module_and_trains_with_burns_optimizer() {
             (model.head.forward(model.encoder.forward(&batch)) - wanted.clone()).square().mean();
         let gradients = GradientsParams::from_grads(loss.backward(), &model);
         model = optimizer.step(0.01, model, gradients);
-        losses.extend(to_host(loss));
+        losses.extend(to_host(loss).unwrap());
     }
     assert!(losses[79] < losses[0] / 20.0, "{losses:?}");
     assert_ne!(
-        Weights::of(&model.encoder).0["short_term.embedding.table"],
+        Weights::of(&model.encoder).unwrap().0["short_term.embedding.table"],
         start.0["short_term.embedding.table"]
     );
 }

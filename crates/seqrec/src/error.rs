@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use seqrec_data::{EmptyDataset, LeaveOneOut};
 use seqrec_eval::ScoreError;
-use seqrec_models::InvalidSetting;
 use seqrec_models::archive::ArchiveError;
+use seqrec_models::{DeviceError, InvalidSetting};
 
 /// An error whose message is complete: it names its cause, and has no `source`.
 #[derive(Debug, thiserror::Error)]
@@ -24,14 +24,16 @@ pub enum Error {
     #[error(transparent)]
     EmptyDataset(#[from] EmptyDataset),
     #[error(transparent)]
-    Score(#[from] ScoreError),
+    Score(ScoreError),
     #[error(
         "no user can be evaluated: that takes {} events of items that the model knows",
         LeaveOneOut::MIN_EVENTS
     )]
     NobodyToEvaluate,
-    #[error("this build has no device `{0}`; use cpu or auto")]
-    UnknownDevice(String),
+    #[error(transparent)]
+    Unavailable(#[from] crate::Unavailable),
+    #[error(transparent)]
+    Device(#[from] DeviceError),
 
     #[cfg(feature = "train")]
     #[error(transparent)]
@@ -44,7 +46,7 @@ pub enum Error {
     Fetch(#[from] seqrec_data::files::FetchError),
     #[cfg(feature = "train")]
     #[error(transparent)]
-    Train(#[from] seqrec_train::TrainError),
+    Train(seqrec_train::TrainError),
     #[cfg(feature = "train")]
     #[error("no {dataset} file in {folder}: put {file} there, or run `seqrec fetch {dataset}`")]
     MissingData { dataset: seqrec_data::KnownDataset, file: &'static str, folder: PathBuf },
@@ -65,6 +67,25 @@ pub enum Error {
     #[cfg(feature = "train")]
     #[error("cannot resume {folder}: {changes}. Only train.epochs and train.patience may change")]
     Changed { folder: PathBuf, changes: seqrec_train::Changed },
+}
+
+impl From<ScoreError> for Error {
+    fn from(error: ScoreError) -> Self {
+        match error {
+            ScoreError::Device(error) => Self::Device(error),
+            other => Self::Score(other),
+        }
+    }
+}
+
+#[cfg(feature = "train")]
+impl From<seqrec_train::TrainError> for Error {
+    fn from(error: seqrec_train::TrainError) -> Self {
+        match error {
+            seqrec_train::TrainError::Device(error) => Self::Device(error),
+            other => Self::Train(other),
+        }
+    }
 }
 
 impl Error {

@@ -16,20 +16,31 @@
 //! ```
 //!
 //! The parts are re-exported for use in other Burn projects: [`data`], [`models`], [`eval`] and
-//! `train`. Work is spread over the current rayon thread pool.
+//! `train`. Work on the CPU is spread over the current rayon thread pool. The features `wgpu`,
+//! `cuda` and `remote` add devices, which [`device_named`] opens.
 
+#[cfg(feature = "train")]
+mod bench;
 mod device;
 mod error;
 mod evaluation;
 #[cfg(feature = "train")]
 mod experiment;
 mod model_file;
+#[cfg(feature = "train")]
+mod parity;
 mod recommender;
 mod request;
 
+#[cfg(feature = "train")]
+pub use bench::{Benchmark, Measurement};
 pub use burn;
 pub use burn::tensor::Device;
-pub use device::{device_name, device_named};
+#[cfg(feature = "remote")]
+pub use device::serve_devices;
+pub use device::{
+    DeviceInfo, Unavailable, built_in_backends, device_named, device_names, devices_named,
+};
 pub use error::Error;
 pub use evaluation::Evaluation;
 #[cfg(feature = "train")]
@@ -37,12 +48,15 @@ pub use experiment::{
     Config, ConfigError, DataSettings, DataStore, Experiment, Overrides, Phase, Progress, Report,
     RunFolder, latest_run, resumed_config,
 };
+#[cfg(feature = "train")]
+pub use parity::{Parity, check_parity};
 pub use recommender::Recommender;
 pub use request::{Recommendations, Request, Suggestion};
 pub use seqrec_data as data;
 pub use seqrec_data::Timestamp;
 pub use seqrec_eval as eval;
 pub use seqrec_eval::SeenItems;
+pub use seqrec_kernels::{DeviceError, use_plain_definitions};
 pub use seqrec_models as models;
 #[cfg(feature = "train")]
 pub use seqrec_train as train;

@@ -6,7 +6,7 @@ use burn::tensor::Device;
 use seqrec_data::{ItemId, TrainingStats, Vocabulary};
 use seqrec_eval::{Augmenter, EvalSettings};
 use seqrec_models::archive::{ArchiveError, Kind};
-use seqrec_models::{ModelConfig, ModelSettings, Weights};
+use seqrec_models::{DeviceError, ModelConfig, ModelSettings, Weights};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Recommender};
@@ -31,6 +31,28 @@ pub(crate) struct Description {
     pub config: String,
 }
 
+#[cfg(feature = "train")]
+impl Description {
+    /// For the untrained model of `config`, with its constants fitted to `training`.
+    pub fn new(
+        config: &crate::Config,
+        dataset: &seqrec_data::Dataset,
+        training: &[seqrec_data::History],
+    ) -> Self {
+        let stats = TrainingStats::fit(training, dataset.items().len());
+        Self {
+            model: ModelConfig { settings: config.model.clone(), stats, seed: config.train.seed },
+            items: dataset.items().clone(),
+            prior_exponent: config.train.prior_exponent(),
+            reverse_stats: None,
+            eval: config.eval.clone(),
+            fingerprint: dataset.fingerprint(),
+            chosen: None,
+            config: config.to_toml(),
+        }
+    }
+}
+
 impl Recommender {
     /// Loads a model file onto `device`.
     pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<Self, Error> {
@@ -46,16 +68,20 @@ impl Recommender {
 
     /// Writes a model file, atomically.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.write(path.as_ref()).map_err(Error::writing(path.as_ref()))
+        self.write(path.as_ref(), &self.weights()?).map_err(Error::writing(path.as_ref()))
     }
 
-    pub(crate) fn write(&self, path: &Path) -> std::io::Result<()> {
+    pub(crate) fn weights(&self) -> Result<Weights, DeviceError> {
         let mut weights = Weights::default();
-        weights.add_group("model", Weights::of(self.model()));
+        weights.add_group("model", Weights::of(self.model())?);
         if let Some(augmenter) = &self.augmenter {
-            weights.add_group("reverse", Weights::of(augmenter.reverse_model()));
+            weights.add_group("reverse", Weights::of(augmenter.reverse_model())?);
         }
-        KIND.write(path, &self.description, &weights)
+        Ok(weights)
+    }
+
+    pub(crate) fn write(&self, path: &Path, weights: &Weights) -> std::io::Result<()> {
+        KIND.write(path, &self.description, weights)
     }
 
     fn restore(

@@ -49,6 +49,11 @@ impl Checkpoint {
         &self.state.progress.history
     }
 
+    /// Adam's running mean of each parameter's gradient. After one step it is a tenth of that.
+    pub fn mean_gradients(mut self) -> Weights {
+        self.arrays.take_group("first")
+    }
+
     /// Refuses an epoch cap that the run has already passed.
     pub fn check_epochs(&self, epochs: usize) -> Result<(), TrainError> {
         let Progress { history, this_epoch, .. } = &self.state.progress;

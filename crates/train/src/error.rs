@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use seqrec_eval::ScoreError;
-use seqrec_models::{InvalidSetting, WeightsError};
+use seqrec_models::{DeviceError, InvalidSetting, WeightsError};
 
 /// Why training could not start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -23,11 +23,22 @@ pub enum TrainError {
     )]
     Diverged { step: u32, epoch: usize, best_epoch: Option<usize> },
     #[error(transparent)]
-    Score(#[from] ScoreError),
+    Score(ScoreError),
+    #[error(transparent)]
+    Device(#[from] DeviceError),
     #[error("the checkpoint does not fit the model: {0}")]
     Checkpoint(#[from] WeightsError),
     #[error("train.epochs is {epochs}, but the run has already reached epoch {reached}")]
     FewerEpochs { epochs: usize, reached: usize },
     #[error("cannot write {path}: {cause}")]
     Write { path: PathBuf, cause: io::Error },
+}
+
+impl From<ScoreError> for TrainError {
+    fn from(error: ScoreError) -> Self {
+        match error {
+            ScoreError::Device(error) => Self::Device(error),
+            other => Self::Score(other),
+        }
+    }
 }

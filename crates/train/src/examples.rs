@@ -45,16 +45,27 @@ struct Example<'a> {
     seen: ItemSet,
 }
 
-/// Makes each step's pieces. They depend on the seed, the step and the number of threads alone.
+/// Makes each step's pieces. They depend on the seed, the step and the [`Sharing`] alone.
 pub(crate) struct Batcher<'a> {
     examples: Vec<Example<'a>>,
     sampler: NegativeSampler,
     settings: TrainSettings,
-    /// An epoch, and its order of examples.
-    order: Option<(usize, Vec<u32>)>,
 }
 
-/// One thread's share of a batch, with items renumbered as indices into `rows`.
+/// An epoch and its order of examples, kept from one step to the next.
+#[derive(Default)]
+pub(crate) struct Order(Option<(usize, Vec<u32>)>);
+
+/// Who takes the pieces of a batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Sharing {
+    /// The threads of the current pool.
+    Threads,
+    /// This many devices, one piece each.
+    Devices(usize),
+}
+
+/// One thread's or device's share of a batch, with items renumbered as indices into `rows`.
 #[derive(Debug)]
 pub(crate) struct Piece {
     pub batch: Batch,
@@ -79,7 +90,7 @@ impl<'a> Batcher<'a> {
             (first_scored < end).then_some(Example { history, inputs, first_scored, seen })
         });
         let sampler = NegativeSampler::by_popularity(stats, settings.popularity);
-        Self { examples: examples.collect(), sampler, settings: settings.clone(), order: None }
+        Self { examples: examples.collect(), sampler, settings: settings.clone() }
     }
 
     pub fn steps_per_epoch(&self) -> usize {
@@ -87,44 +98,51 @@ impl<'a> Batcher<'a> {
     }
 
     /// The pieces of the step that follows `steps_taken` others.
-    pub fn pieces(&mut self, steps_taken: u32) -> Vec<Piece> {
+    pub fn pieces(&self, steps_taken: u32, sharing: Sharing, order: &mut Order) -> Vec<Piece> {
         let per_epoch = self.steps_per_epoch();
         let (epoch, index) = (steps_taken as usize / per_epoch, steps_taken as usize % per_epoch);
         let TrainSettings { seed, batch_size, .. } = self.settings;
-        let order = self.order.take().filter(|(known, _)| *known == epoch).unwrap_or_else(|| {
+        order.0.take_if(|(known, _)| *known != epoch);
+        let (_, order) = order.0.get_or_insert_with(|| {
             let mut order: Vec<u32> = (0..self.examples.len() as u32).collect();
             order.shuffle(&mut random(seed, Purpose::Shuffle, [epoch as u64, 0]));
             (epoch, order)
         });
-        let pieces =
-            self.split(order.1.chunks(batch_size).nth(index).unwrap_or_default(), steps_taken);
-        self.order = Some(order);
-        pieces
+        self.split(order.chunks(batch_size).nth(index).unwrap_or_default(), steps_taken, sharing)
     }
 
-    fn split(&self, chosen: &[u32], step: u32) -> Vec<Piece> {
+    fn split(&self, chosen: &[u32], step: u32, sharing: Sharing) -> Vec<Piece> {
         let (mut starts, mut events, mut scored) = (Vec::new(), 0, 0);
         for example in chosen.iter().map(|&index| &self.examples[index as usize]) {
             starts.push(events);
             events += example.inputs.len();
             scored += example.inputs.end - example.first_scored;
         }
-        let threads = rayon::current_num_threads();
-        let count = events.div_ceil(LARGEST_PIECE).next_multiple_of(threads);
-        let count = count.min(events / SMALLEST_PIECE).max(1);
+        let count = match sharing {
+            Sharing::Devices(count) => count,
+            Sharing::Threads => {
+                let threads = rayon::current_num_threads();
+                let count = events.div_ceil(LARGEST_PIECE).next_multiple_of(threads);
+                count.min(events / SMALLEST_PIECE).max(1)
+            }
+        };
         let mut cuts: Vec<usize> = (0..=count)
             .map(|n| starts.partition_point(|&start| start < n * events / count))
             .collect();
         cuts.dedup();
 
         let key = random(self.settings.seed, Purpose::Dropout, [step.into(), 0]).random();
-        let pieces = cuts.par_windows(2).map(|cut| {
+        let piece = |cut: &[usize]| {
             let (mut batch, targets) =
                 self.build(&chosen[cut[0]..cut[1]], step, 1.0 / scored as f32);
             batch.noise = Some(NoiseKey { key, first_event: starts[cut[0]] as u32 });
             Piece::renumbered(batch, targets)
-        });
-        pieces.collect()
+        };
+        match sharing {
+            Sharing::Threads => cuts.par_windows(2).map(piece).collect(),
+            // Whole steps are made side by side, outside the pool.
+            Sharing::Devices(_) => cuts.windows(2).map(piece).collect(),
+        }
     }
 
     fn build(&self, chosen: &[u32], step: u32, weight: f32) -> (Batch, Targets) {

@@ -1,11 +1,14 @@
 //! The loop: epochs, validation, early stopping and checkpoints.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use seqrec_eval::ScoreError;
 use seqrec_models::Model;
 use serde::{Deserialize, Serialize};
 
+use crate::examples::Sharing;
+use crate::feed::Feed;
 use crate::{Checkpoint, TrainError, Trainer};
 
 /// Besides each validation, an epoch's end is saved if the last checkpoint is older than this.
@@ -68,7 +71,9 @@ pub struct Status {
     pub steps: u64,
     /// Steps in an epoch.
     pub steps_per_epoch: u64,
-    /// The mean loss of this epoch's steps.
+    /// The events of the step that is reported, if one is.
+    pub events: usize,
+    /// The mean loss of this epoch's steps. A GPU's latest few are not in it yet.
     pub loss: f64,
     /// This epoch's training speed.
     pub events_per_second: f64,
@@ -117,7 +122,7 @@ pub(crate) struct Progress {
 pub(crate) struct Totals {
     pub steps: usize,
     events: usize,
-    loss: f64,
+    pub loss: f64,
     seconds: f64,
 }
 
@@ -131,29 +136,61 @@ pub struct Best {
 }
 
 impl<M: Model> Trainer<'_, M> {
-    /// Trains until the epoch cap, until validation stops improving, or until told to stop.
+    /// Trains until the epoch cap, until validation stops improving, or until told to stop. If a
+    /// device fails, the last state that can still be read is kept as a checkpoint.
     pub fn fit(mut self, supervisor: &mut impl Supervisor<M>) -> Result<Outcome<M>, TrainError> {
-        let (mut saved_at, mut saved_steps) = (Instant::now(), self.progress.steps);
+        let (batcher, sharing, first_step) =
+            (Arc::clone(&self.batcher), self.sharing(), self.progress.steps);
+        if first_step == 0 && matches!(sharing, Sharing::Devices(_)) {
+            // Even a run that does not fit its device can then go on elsewhere.
+            supervisor.keep_checkpoint(self.checkpoint()?)?;
+        }
+        self.move_in();
+        let ending = std::thread::scope(|scope| {
+            self.run(supervisor, Feed::start(scope, &batcher, sharing, first_step))
+        });
+        if matches!(ending, Err(TrainError::Device(_)))
+            && let Ok(checkpoint) = self.checkpoint()
+        {
+            supervisor.keep_checkpoint(checkpoint)?;
+        }
+        self.conclude(supervisor, ending?)
+    }
+
+    fn run(
+        &mut self,
+        supervisor: &mut impl Supervisor<M>,
+        mut feed: Feed,
+    ) -> Result<Ending, TrainError> {
+        let (mut saved_at, mut is_saved) = (Instant::now(), true);
         let mut stop = None;
         let ending = loop {
-            if let Some(ending) = self.finished().or(stop) {
-                break ending;
+            // A checkpoint from a failed validation has all of its epoch's steps.
+            if !self.is_epoch_full() {
+                if let Some(ending) = self.finished().or(stop) {
+                    break ending;
+                }
+                let events = self.timed_step(&mut feed)?;
+                supervisor.step_done(&Status { events, ..self.status() });
             }
-            let status = self.timed_step()?;
-            supervisor.step_done(&status);
-            if self.progress.this_epoch.steps == self.steps_per_epoch() {
-                let scheduled = self.end_epoch(supervisor, status)?;
+            is_saved = false;
+            if self.is_epoch_full() {
+                let scheduled = self.end_epoch(supervisor)?;
                 if scheduled || saved_at.elapsed() > CHECKPOINT_AGE {
-                    supervisor.keep_checkpoint(self.checkpoint())?;
-                    (saved_at, saved_steps) = (Instant::now(), self.progress.steps);
+                    supervisor.keep_checkpoint(self.checkpoint()?)?;
+                    (saved_at, is_saved) = (Instant::now(), true);
                 }
             }
             stop = supervisor.should_stop();
         };
-        if saved_steps != self.progress.steps {
-            supervisor.keep_checkpoint(self.checkpoint())?;
+        if !is_saved {
+            supervisor.keep_checkpoint(self.checkpoint()?)?;
         }
-        self.conclude(supervisor, ending)
+        Ok(ending)
+    }
+
+    fn is_epoch_full(&self) -> bool {
+        self.progress.this_epoch.steps == self.steps_per_epoch()
     }
 
     fn finished(&self) -> Option<Ending> {
@@ -166,35 +203,42 @@ impl<M: Model> Trainer<'_, M> {
         (history.len() >= self.settings.epochs).then_some(Ending::EpochCap)
     }
 
-    fn timed_step(&mut self) -> Result<Status, TrainError> {
+    /// Takes a step, and returns its number of events.
+    fn timed_step(&mut self, feed: &mut Feed) -> Result<usize, TrainError> {
         let started = Instant::now();
-        let (loss, events) = self.step()?;
-        if self.progress.this_epoch.steps + 1 == self.steps_per_epoch() {
-            self.catch_up();
+        let pieces = feed.pieces(self.progress.steps);
+        self.step(&pieces)?;
+        self.progress.this_epoch.steps += 1;
+        if self.is_epoch_full() {
+            self.catch_up()?;
         }
-        let totals = &mut self.progress.this_epoch;
-        totals.steps += 1;
-        totals.events += events;
-        totals.loss += loss;
-        totals.seconds += started.elapsed().as_secs_f64();
-        Ok(Status {
-            loss: totals.loss / totals.steps as f64,
+        let events = pieces.iter().map(|piece| piece.batch.items.len()).sum();
+        self.progress.this_epoch.events += events;
+        self.progress.this_epoch.seconds += started.elapsed().as_secs_f64();
+        Ok(events)
+    }
+
+    fn status(&self) -> Status {
+        let Progress { steps, this_epoch: totals, history, best } = &self.progress;
+        let loss = match totals.steps - self.unsettled() {
+            0 => history.last().map_or(0.0, |record| record.loss),
+            settled => totals.loss / settled as f64,
+        };
+        Status {
+            loss,
+            events: 0,
             events_per_second: totals.events as f64 / totals.seconds,
-            epoch: self.epoch(),
+            epoch: self.epoch_of(*steps),
             epochs: self.settings.epochs,
-            steps: self.progress.steps.into(),
+            steps: (*steps).into(),
             steps_per_epoch: self.steps_per_epoch() as u64,
-            best: self.progress.best.map(|best| best.score),
-        })
+            best: best.map(|best| best.score),
+        }
     }
 
     /// Records an epoch. Returns whether it was one of those to validate.
-    fn end_epoch(
-        &mut self,
-        supervisor: &mut impl Supervisor<M>,
-        status: Status,
-    ) -> Result<bool, TrainError> {
-        let Status { epoch, loss, .. } = status;
+    fn end_epoch(&mut self, supervisor: &mut impl Supervisor<M>) -> Result<bool, TrainError> {
+        let status @ Status { epoch, loss, .. } = self.status();
         let scheduled = epoch == 1 || epoch.is_multiple_of(self.settings.validate_every);
         let validation = if scheduled { self.validate(supervisor)? } else { None };
         let seconds = std::mem::take(&mut self.progress.this_epoch).seconds;
@@ -208,18 +252,18 @@ impl<M: Model> Trainer<'_, M> {
     }
 
     fn validate(&mut self, supervisor: &mut impl Supervisor<M>) -> Result<Option<f64>, TrainError> {
-        let model = self.current_model();
+        let model = self.current_model()?;
         let score = supervisor.validate(&model).map_err(|cause| match cause {
-            ScoreError::NotFinite => self.diverged(),
+            ScoreError::NotFinite => self.diverged(self.progress.steps),
             other => other.into(),
         })?;
         if let Some(score) = score
             && self.progress.best.is_none_or(|best| score > best.score)
         {
-            let best = Best { epoch: self.epoch(), score };
+            let best = Best { epoch: self.epoch_of(self.progress.steps), score };
             supervisor.keep_best(&model, best)?;
             self.progress.best = Some(best);
-            self.best_model = Some(model);
+            self.best_weights = Some(self.optimizer.weights());
         }
         Ok(score)
     }
@@ -240,7 +284,10 @@ impl<M: Model> Trainer<'_, M> {
                 last.validation = score;
             }
         }
-        let model = self.best_model.take().unwrap_or_else(|| self.current_model());
+        let mut model = self.current_model()?;
+        if let Some(best) = self.best_weights {
+            model = best.load_into(model)?;
+        }
         let Progress { steps, this_epoch, history, best } = self.progress;
         let seconds = this_epoch.seconds + history.iter().map(|record| record.seconds).sum::<f64>();
         Ok(Outcome { model, best, history, ms_per_step: 1e3 * seconds / f64::from(steps), ending })

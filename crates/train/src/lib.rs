@@ -1,8 +1,8 @@
 //! Training any [`seqrec_models::Model`] on histories.
 //!
 //! [`Examples`] turns histories into batches with negatives. A [`Trainer`] takes Adam steps on
-//! them, each split over the threads of the current rayon pool. [`Trainer::fit`] is the loop, and
-//! a [`Supervisor`] supplies what surrounds it: validation, storage, progress and stopping. A
+//! them, each split over the threads of the current rayon pool or over devices.
+//! [`Trainer::fit`] is the loop, and a [`Supervisor`] supplies what surrounds it: validation, storage, progress and stopping. A
 //! [`Checkpoint`] continues a run bit for bit.
 //!
 //! ```
@@ -25,9 +25,11 @@
 mod checkpoint;
 mod error;
 mod examples;
+mod feed;
 mod fit;
 mod loss;
 mod optimizer;
+mod resident;
 mod reverse;
 mod settings;
 #[cfg(test)]

@@ -1,10 +1,13 @@
 //! What training minimises.
 
-use burn::tensor::Tensor;
+use burn::module::{ModuleVisitor, Param};
+use burn::tensor::{Gradients, Tensor};
 use seqrec_data::{Batch, ItemId};
 use seqrec_kernels::{binary_cross_entropy, lookup, pair_scores};
 use seqrec_models::Model;
 use serde::{Deserialize, Serialize};
+
+use crate::examples::Piece;
 
 /// The items that each event of a batch is scored against.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,5 +37,28 @@ impl Loss {
         match self {
             Self::Bce => binary_cross_entropy(scores, targets.weights.clone()),
         }
+    }
+
+    /// A piece's loss and each parameter's gradient, in the order of [`seqrec_models::parameters`].
+    pub(crate) fn with_gradients(
+        self,
+        model: &impl Model,
+        piece: &Piece,
+    ) -> (Tensor<2>, Vec<Option<Tensor<2>>>) {
+        struct Taker(Gradients, Vec<Option<Tensor<2>>>);
+
+        impl ModuleVisitor for Taker {
+            fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+                self.1.push(param.val().grad_remove(&mut self.0).map(|grad| {
+                    let dims = grad.dims();
+                    grad.reshape([dims[0], dims[1..].iter().product()])
+                }));
+            }
+        }
+
+        let loss = self.of(model, &piece.batch, &piece.targets);
+        let mut taker = Taker(loss.backward(), Vec::new());
+        model.visit(&mut taker);
+        (loss.without_autodiff(), taker.1)
     }
 }

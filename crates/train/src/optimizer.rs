@@ -6,10 +6,11 @@
 
 use std::collections::BTreeMap;
 
-use burn::module::{ModuleVisitor, Param};
-use burn::tensor::{Device, Gradients, Tensor, TensorData};
+use burn::tensor::{Device, Tensor, TensorData};
 use rayon::prelude::*;
-use seqrec_kernels::{Adam, AdamState, RowGradient, to_host};
+use seqrec_kernels::{
+    Adam, AdamState, DeviceError, ResidentParameter, RowGradient, all_to_host, is_cpu,
+};
 use seqrec_models::{
     Array, Model, Parameter, Weights, WeightsError, parameters, replace_parameters,
 };
@@ -20,16 +21,19 @@ use crate::examples::Piece;
 pub(crate) struct Optimizer<M> {
     /// The model's structure. Its item tables are stand-ins of one row.
     template: M,
-    device: Device,
+    /// Where the model was given, and is given back.
+    pub device: Device,
+    pub adam: Adam,
     slots: Vec<Slot>,
-    adam: Adam,
 }
 
 struct Slot {
     name: String,
+    shape: Vec<usize>,
     dims: [usize; 2],
+    is_table: bool,
     state: AdamState,
-    /// The weights as a tensor that all pieces share. An item table has none.
+    /// The weights as a tensor that all pieces on the CPU share. An item table has none.
     shared: Option<Tensor<2>>,
 }
 
@@ -43,31 +47,47 @@ impl Slot {
     }
 
     fn share(&mut self, device: &Device) {
-        if self.shared.is_some() {
+        if !self.is_table && is_cpu(device) {
             self.shared = Some(self.tensor(self.state.weights.clone(), device));
         }
+    }
+
+    /// The weights that a piece reads.
+    fn for_piece(&self, piece: &Piece) -> Vec<f32> {
+        if !self.is_table {
+            return self.state.weights.clone();
+        }
+        let width = self.dims[1];
+        let mut values = Vec::with_capacity(piece.rows.len() * width);
+        for &row in &piece.rows {
+            values.extend_from_slice(&self.state.weights[row as usize * width..][..width]);
+        }
+        values
     }
 }
 
 impl<M: Model> Optimizer<M> {
-    pub fn new(model: &M, settings: &TrainSettings) -> Self {
-        let (model, mut values) = (model.valid(), Vec::new());
+    pub fn new(model: &M, settings: &TrainSettings) -> Result<Self, DeviceError> {
+        let model = model.valid();
         let (per_item, penalised) = (model.item_parameters(), model.penalised_parameters());
-        let slots = parameters(&model).into_iter().map(|Parameter { name, id, value, .. }| {
+        let (parameters, device) = (parameters(&model), model.output_table().device());
+        let values = all_to_host(parameters.iter().map(|each| each.value.clone()).collect())?;
+        let slots = parameters.into_iter().zip(values).map(|(parameter, values)| {
+            let Parameter { name, id, value, shape } = parameter;
             let (dims, is_table) = (value.dims(), per_item.contains(&id));
             let l2 = if penalised.contains(&id) { settings.l2 as f32 } else { 0.0 };
-            let state =
-                AdamState::new(to_host(value.clone()), if is_table { dims[0] } else { 1 }, l2);
-            values.push(if is_table {
-                Tensor::zeros([1, dims[1]], &value.device())
-            } else {
-                value.clone()
-            });
-            Slot { name, dims, state, shared: (!is_table).then_some(value) }
+            let state = AdamState::new(values, if is_table { dims[0] } else { 1 }, l2);
+            let mut slot = Slot { name, shape, dims, is_table, state, shared: None };
+            slot.share(&device);
+            slot
         });
-        let (slots, device) = (slots.collect(), model.output_table().device());
-        let template = replace_parameters(model, |place| values[place].clone());
-        Self { template, device, slots, adam: Adam::new(settings.learning_rate) }
+        let slots: Vec<Slot> = slots.collect();
+        let template = replace_parameters(model, |place| {
+            let slot = &slots[place];
+            let rows = if slot.is_table { 1 } else { slot.dims[0] };
+            slot.tensor(vec![0.0; rows * slot.dims[1]], &device)
+        });
+        Ok(Self { template, device, slots, adam: Adam::new(settings.learning_rate) })
     }
 
     /// Brings the rows that `pieces` read, or with `None` every row, up to `steps_taken`.
@@ -75,7 +95,7 @@ impl<M: Model> Optimizer<M> {
         let rows: Option<Vec<&[u32]>> =
             pieces.map(|all| all.iter().map(|piece| &piece.rows[..]).collect());
         let Self { slots, adam, .. } = self;
-        for Slot { state, .. } in slots.iter_mut().filter(|slot| slot.shared.is_none()) {
+        for Slot { state, .. } in slots.iter_mut().filter(|slot| slot.is_table) {
             match &rows {
                 Some(rows) => state.catch_up(adam, steps_taken, rows),
                 None => state.catch_up_all(adam, steps_taken),
@@ -83,20 +103,43 @@ impl<M: Model> Optimizer<M> {
         }
     }
 
-    /// A model for one piece, with an autodiff graph of its own: a shared one has a shared lock.
-    pub fn fork(&self, piece: &Piece) -> M {
-        let model = replace_parameters(self.template.clone(), |place| {
-            let slot = &self.slots[place];
-            slot.shared.clone().unwrap_or_else(|| {
-                let width = slot.dims[1];
-                let mut values = Vec::with_capacity(piece.rows.len() * width);
-                for &row in &piece.rows {
-                    values.extend_from_slice(&slot.state.weights[row as usize * width..][..width]);
-                }
-                slot.tensor(values, &self.device)
-            })
+    /// A model with an autodiff graph of its own: a shared one has a shared lock. `value` gives the
+    /// parameter at each place, and is told whether that is an item table.
+    pub fn fork_with(&self, value: impl Fn(usize, bool) -> Tensor<2>) -> M {
+        let value = |place: usize| value(place, self.slots[place].is_table);
+        replace_parameters(self.template.clone(), value).train()
+    }
+
+    /// A model for one piece, on `device`.
+    pub fn fork(&self, piece: &Piece, device: &Device) -> M {
+        let can_share = is_cpu(device);
+        self.fork_with(|place, _| match &self.slots[place] {
+            Slot { shared: Some(shared), .. } if can_share => shared.clone(),
+            slot => slot.tensor(slot.for_piece(piece), device),
+        })
+    }
+
+    /// The parameters, to be kept on a device. Every row must have caught up.
+    pub fn to_reside(&self) -> Vec<ResidentParameter<'_>> {
+        let parameters = self.slots.iter().map(|slot| ResidentParameter {
+            state: &slot.state,
+            dims: slot.dims,
+            by_rows: slot.is_table,
         });
-        model.train()
+        parameters.collect()
+    }
+
+    /// Each parameter's state, to be overwritten with that of a device.
+    pub fn states(&mut self) -> Vec<&mut AdamState> {
+        self.slots.iter_mut().map(|slot| &mut slot.state).collect()
+    }
+
+    /// The weights of [`Self::model`].
+    pub fn weights(&self) -> Weights {
+        let arrays = self.slots.iter().map(|Slot { name, shape, state, .. }| {
+            (name.clone(), Array { shape: shape.clone(), values: state.weights.clone() })
+        });
+        Weights(arrays.collect())
     }
 
     /// The whole model. Every row must have caught up.
@@ -111,7 +154,7 @@ impl<M: Model> Optimizer<M> {
     pub fn step(&mut self, step: u32, pieces: &[Piece], gradients: &[PieceGradients]) {
         self.slots.par_iter_mut().enumerate().for_each(|(place, slot)| {
             let parts = pieces.iter().zip(gradients).filter_map(|(piece, gradients)| {
-                let rows = if slot.shared.is_some() { &[0] } else { &piece.rows[..] };
+                let rows = if slot.is_table { &piece.rows[..] } else { &[0] };
                 Some(RowGradient { rows, values: gradients[place].as_ref()? })
             });
             let parts: Vec<_> = parts.collect();
@@ -161,18 +204,3 @@ impl<M: Model> Optimizer<M> {
 
 /// The prefixes under which a checkpoint has the weights and the two moments.
 const GROUPS: [&str; 3] = ["current", "first", "second"];
-
-/// Takes the gradient of each of `model`'s parameters, in the order of [`parameters`].
-pub(crate) fn take_gradients(model: &impl Model, gradients: Gradients) -> PieceGradients {
-    struct Taker(Gradients, PieceGradients);
-
-    impl ModuleVisitor for Taker {
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            self.1.push(param.val().grad_remove(&mut self.0).map(to_host));
-        }
-    }
-
-    let mut taker = Taker(gradients, Vec::new());
-    model.visit(&mut taker);
-    taker.1
-}

@@ -7,7 +7,7 @@ use seqrec_data::{
 use seqrec_eval::ScoreError;
 use seqrec_models::*;
 
-use crate::examples::{Batcher, Piece};
+use crate::examples::{Batcher, Order, Piece, Sharing};
 use crate::*;
 
 fn demo() -> Dataset {
@@ -23,13 +23,18 @@ fn setup(dataset: &Dataset) -> (Vec<History<'_>>, TrainingStats, TiSasRec) {
     (histories, stats, config.init(&Device::flex()).unwrap())
 }
 
+fn weights(model: &impl Module) -> Weights {
+    Weights::of(model).unwrap()
+}
+
 fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
     rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
 }
 
 /// A step's only piece, with the catalogue's own item ids.
-fn whole_batch(batcher: &mut Batcher, step: u32) -> Piece {
-    let [mut piece] = on_threads(1, || batcher.pieces(step)).try_into().unwrap();
+fn whole_batch(batcher: &Batcher, step: u32) -> Piece {
+    let [mut piece] =
+        batcher.pieces(step, Sharing::Devices(1), &mut Order::default()).try_into().unwrap();
     let Piece { batch, targets, rows } = &mut piece;
     batch.items.iter_mut().chain(&mut targets.items).for_each(|item| item.0 = rows[item.index()]);
     piece
@@ -51,7 +56,7 @@ impl<M: Model> Supervisor<M> for Script {
     }
 
     fn keep_best(&mut self, model: &M, _: Best) -> Result<(), TrainError> {
-        self.kept.push(Weights::of(model));
+        self.kept.push(weights(model));
         Ok(())
     }
 
@@ -83,10 +88,13 @@ fn pieces_and_sparse_rows_train_as_one_dense_batch_under_burns_adam_does() {
 
     let (mut dense, mut optimizer) =
         (model.clone().train(), AdamConfig::new().with_beta_2(0.98).with_epsilon(1e-8).init());
-    let mut batcher = Batcher::new(Examples::new(histories.clone()), 8, &stats, &settings);
-    assert_eq!(on_threads(3, || batcher.pieces(0)).len(), 3);
+    let batcher = Batcher::new(Examples::new(histories.clone()), 8, &stats, &settings);
+    assert_eq!(
+        on_threads(3, || batcher.pieces(0, Sharing::Threads, &mut Order::default())).len(),
+        3
+    );
     for step in 0..9 {
-        let piece = whole_batch(&mut batcher, step);
+        let piece = whole_batch(&batcher, step);
         let mut penalty = Penalty(None);
         dense.visit(&mut penalty);
         let loss = Loss::Bce.of(&dense, &piece.batch, &piece.targets).sum()
@@ -99,10 +107,10 @@ fn pieces_and_sparse_rows_train_as_one_dense_batch_under_burns_adam_does() {
         let train = || {
             Trainer::new(&model, Examples::new(histories.clone()), &stats, &settings)?.fit(&mut ())
         };
-        let trained = Weights::of(&on_threads(threads, train).unwrap().model);
+        let trained = weights(&on_threads(threads, train).unwrap().model);
         // A key's bias cancels in the softmax, so its gradient is rounding noise, which Adam inflates.
         for (name, expected) in
-            Weights::of(&dense).0.iter().filter(|(name, _)| !name.ends_with("key.bias"))
+            weights(&dense).0.iter().filter(|(name, _)| !name.ends_with("key.bias"))
         {
             let differences =
                 trained.0[name].values.iter().zip(&expected.values).map(|(a, b)| (a - b).abs());
@@ -135,11 +143,11 @@ fn an_epoch_takes_each_users_last_window_once_with_unseen_negatives() {
     let dataset = demo();
     let (histories, stats, _) = setup(&dataset);
     let settings = TrainSettings { batch_size: 64, negatives: 3, ..Default::default() };
-    let mut batcher = Batcher::new(Examples::new(histories.clone()), 5, &stats, &settings);
-    let mut epoch = |first_step: u32| {
+    let batcher = Batcher::new(Examples::new(histories.clone()), 5, &stats, &settings);
+    let epoch = |first_step: u32| {
         let mut users = Vec::new();
         for Piece { batch, targets, .. } in
-            (first_step..first_step + 3).map(|step| whole_batch(&mut batcher, step))
+            (first_step..first_step + 3).map(|step| whole_batch(&batcher, step))
         {
             assert!(targets.weights.iter().all(|&weight| weight == 1.0 / batch.items.len() as f32));
             for window in batch.windows() {
@@ -187,7 +195,7 @@ fn pseudo_events_carry_a_loss_only_when_asked() {
     let (stats, settings) = (TrainingStats::fit(&histories, 6), TrainSettings::default());
     for (pseudo_loss, weights) in [(false, [0.0, 0.0, 0.5, 0.5]), (true, [0.25; 4])] {
         let examples = Examples::new(histories.clone()).with_pseudo_loss(pseudo_loss);
-        let piece = whole_batch(&mut Batcher::new(examples, 50, &stats, &settings), 0);
+        let piece = whole_batch(&Batcher::new(examples, 50, &stats, &settings), 0);
         assert_eq!(piece.targets.items, [1, 5, 2, 5, 3, 5, 4, 5].map(ItemId));
         assert_eq!(piece.targets.weights, weights.map(|weight| [weight; 2]).as_flattened());
     }
@@ -235,8 +243,8 @@ fn a_run_that_stops_at_any_step_resumes_bit_for_bit() {
             let resumed =
                 trainer().restore(first.checkpoint.unwrap()).unwrap().fit(&mut second).unwrap();
             assert_eq!(
-                (Weights::of(&resumed.model), resumed.best.unwrap().epoch),
-                (Weights::of(&whole.model), 2)
+                (weights(&resumed.model), resumed.best.unwrap().epoch),
+                (weights(&whole.model), 2)
             );
             assert_eq!(
                 second.checkpoint.unwrap().arrays,
@@ -264,7 +272,7 @@ fn early_stopping_keeps_the_best_weights_and_the_last_epoch_gets_its_chance() {
         let trainer =
             Trainer::new(&model, Examples::new(histories.clone()), &stats, &settings).unwrap();
         let outcome = trainer.fit(&mut script).unwrap();
-        assert_eq!(script.kept.last(), Some(&Weights::of(&outcome.model)));
+        assert_eq!(script.kept.last(), Some(&weights(&outcome.model)));
         (outcome.ending, outcome.best.unwrap().epoch, outcome.history.len())
     };
     assert_eq!(

@@ -1,23 +1,31 @@
 //! One step of training, and the state between steps.
 
+use std::sync::Arc;
+
+use burn::tensor::{Device, StreamId};
 use rayon::prelude::*;
 use seqrec_data::TrainingStats;
-use seqrec_kernels::to_host;
+use seqrec_kernels::{DeviceError, all_to_host, is_cpu};
 use seqrec_models::{Model, Weights};
 
 use crate::checkpoint::{Checkpoint, State};
-use crate::examples::Batcher;
+use crate::examples::{Batcher, Piece, Sharing};
 use crate::fit::Progress;
-use crate::optimizer::{Optimizer, take_gradients};
+use crate::optimizer::{Optimizer, PieceGradients};
+use crate::resident::Resident;
 use crate::{Examples, TrainError, TrainSettings};
 
-/// Trains a copy of a model. With the same seed and number of threads, it gives the same bits.
+/// Trains a copy of a model. With the same seed, devices and number of threads, it gives the same
+/// bits.
 pub struct Trainer<'a, M> {
     pub(crate) settings: TrainSettings,
     pub(crate) progress: Progress,
-    pub(crate) best_model: Option<M>,
-    batcher: Batcher<'a>,
-    optimizer: Optimizer<M>,
+    /// On the host, so that a checkpoint can still be written when a device is lost.
+    pub(crate) best_weights: Option<Weights>,
+    pub(crate) batcher: Arc<Batcher<'a>>,
+    pub(crate) optimizer: Optimizer<M>,
+    devices: Vec<Device>,
+    resident: Option<Resident>,
 }
 
 impl<'a, M: Model> Trainer<'a, M> {
@@ -29,12 +37,27 @@ impl<'a, M: Model> Trainer<'a, M> {
         settings: &TrainSettings,
     ) -> Result<Self, TrainError> {
         settings.check()?;
-        let batcher = Batcher::new(examples, model.max_len(), stats, settings);
+        let batcher = Arc::new(Batcher::new(examples, model.max_len(), stats, settings));
         if batcher.steps_per_epoch() == 0 {
             return Err(TrainError::NoExamples);
         }
-        let (optimizer, progress) = (Optimizer::new(model, settings), Progress::default());
-        Ok(Self { settings: settings.clone(), progress, best_model: None, batcher, optimizer })
+        let optimizer = Optimizer::new(model, settings)?;
+        Ok(Self {
+            settings: settings.clone(),
+            progress: Progress::default(),
+            best_weights: None,
+            batcher,
+            devices: vec![optimizer.device.clone()],
+            optimizer,
+            resident: None,
+        })
+    }
+
+    /// Gives each of these devices a share of every batch, beside the model's own. The gradients
+    /// are summed on the host. Every tensor of the model must be a parameter.
+    pub fn with_helpers(mut self, helpers: &[Device]) -> Self {
+        self.devices.extend(helpers.iter().map(|device| device.clone().without_autodiff()));
+        self
     }
 
     /// The number of steps that take every example once.
@@ -42,66 +65,132 @@ impl<'a, M: Model> Trainer<'a, M> {
         self.batcher.steps_per_epoch()
     }
 
-    /// Takes one step. Returns its loss, without the L2 term, and its number of events.
-    pub(crate) fn step(&mut self) -> Result<(f64, usize), TrainError> {
-        let taken = self.progress.steps;
-        let pieces = self.batcher.pieces(taken);
-        self.optimizer.catch_up(taken, Some(&pieces));
-        let (optimizer, loss) = (&self.optimizer, self.settings.loss);
-        let results = pieces.par_iter().with_max_len(1).map(|piece| {
-            let model = optimizer.fork(piece);
-            let loss = loss.of(&model, &piece.batch, &piece.targets);
-            let gradients = take_gradients(&model, loss.backward());
-            (f64::from(to_host(loss)[0]), gradients)
-        });
-        let (losses, gradients): (Vec<f64>, Vec<_>) = results.unzip();
-        let loss: f64 = losses.iter().sum();
-        self.progress.steps += 1;
-        if !loss.is_finite() {
-            return Err(self.diverged());
+    pub(crate) fn sharing(&self) -> Sharing {
+        match &self.devices[..] {
+            [device] if is_cpu(device) => Sharing::Threads,
+            devices => Sharing::Devices(devices.len()),
         }
-        self.optimizer.step(self.progress.steps, &pieces, &gradients);
-        Ok((loss, pieces.iter().map(|piece| piece.batch.items.len()).sum()))
     }
 
-    /// The epoch, from 1, of the latest step.
-    pub(crate) fn epoch(&self) -> usize {
-        (self.progress.steps as usize).div_ceil(self.steps_per_epoch())
+    /// Moves the weights to the device for the coming steps, if it is the only one and can keep them.
+    pub(crate) fn move_in(&mut self) {
+        if let Sharing::Devices(1) = self.sharing() {
+            self.resident =
+                Resident::new(&mut self.optimizer, &self.devices[0], self.progress.steps);
+        }
     }
 
-    pub(crate) fn diverged(&self) -> TrainError {
+    /// Takes one step, or on a GPU queues it. A step that fails on the host changes nothing.
+    pub(crate) fn step(&mut self, pieces: &[Piece]) -> Result<(), TrainError> {
+        let step = self.progress.steps + 1;
+        if let Some(resident) = &mut self.resident {
+            resident.step(&self.optimizer, self.settings.loss, &pieces[0], step);
+            self.progress.steps = step;
+            // The first step is waited for, so that a device that cannot train says so at once.
+            let must_wait = resident.is_far_ahead() || step == 1;
+            return if must_wait { self.settle() } else { Ok(()) };
+        }
+        let (loss, gradients) = self.differentiate(pieces)?;
+        self.record(step, loss)?;
+        self.optimizer.step(step, pieces, &gradients);
+        self.progress.steps = step;
+        Ok(())
+    }
+
+    /// The loss, without the L2 term, and each piece's gradients. Threads and devices alike get a
+    /// model of their own.
+    pub(crate) fn differentiate(
+        &mut self,
+        pieces: &[Piece],
+    ) -> Result<(f64, Vec<PieceGradients>), DeviceError> {
+        self.optimizer.catch_up(self.progress.steps, Some(pieces));
+        let (optimizer, devices, loss) = (&self.optimizer, &self.devices, self.settings.loss);
+        let on_device = |piece: &Piece, device: &Device| {
+            let (loss, gradients) = loss.with_gradients(&optimizer.fork(piece, device), piece);
+            let present: Vec<bool> = gradients.iter().map(Option::is_some).collect();
+            let tensors = [loss].into_iter().chain(gradients.into_iter().flatten());
+            let mut values = all_to_host(tensors.collect())?.into_iter();
+            let loss = f64::from(values.next().unwrap_or_default()[0]);
+            let gradients = present.iter().map(|present| present.then(|| values.next()).flatten());
+            Ok((loss, gradients.collect()))
+        };
+        // Whichever thread drives a device uses this stream: each has a memory pool of its own.
+        let stream = StreamId::current();
+        let results =
+            pieces.par_iter().with_max_len(1).enumerate().map(|(n, piece)| {
+                match &devices[n % devices.len()] {
+                    device if is_cpu(device) => on_device(piece, device),
+                    device => stream.executes(|| on_device(piece, device)),
+                }
+            });
+        let (losses, gradients): (Vec<f64>, _) = results.collect::<Result<_, DeviceError>>()?;
+        Ok((losses.iter().sum(), gradients))
+    }
+
+    fn record(&mut self, step: u32, loss: f64) -> Result<(), TrainError> {
+        self.progress.this_epoch.loss += loss;
+        if loss.is_finite() { Ok(()) } else { Err(self.diverged(step)) }
+    }
+
+    /// The number of steps whose loss is not yet in the epoch's total.
+    pub(crate) fn unsettled(&self) -> usize {
+        self.resident.as_ref().map_or(0, Resident::unread)
+    }
+
+    /// Waits for the losses of queued steps.
+    fn settle(&mut self) -> Result<(), TrainError> {
+        let Some(resident) = &mut self.resident else { return Ok(()) };
+        let losses = resident.read_losses()?;
+        let steps = self.progress.steps + 1 - losses.len() as u32..;
+        steps.zip(losses).try_for_each(|(step, loss)| self.record(step, loss))
+    }
+
+    /// The epoch, from 1, of a step.
+    pub(crate) fn epoch_of(&self, step: u32) -> usize {
+        (step as usize).div_ceil(self.steps_per_epoch())
+    }
+
+    pub(crate) fn diverged(&self, step: u32) -> TrainError {
         let best_epoch = self.progress.best.map(|best| best.epoch);
-        TrainError::Diverged { step: self.progress.steps, epoch: self.epoch(), best_epoch }
+        TrainError::Diverged { step, epoch: self.epoch_of(step), best_epoch }
     }
 
-    pub(crate) fn catch_up(&mut self) {
-        self.optimizer.catch_up(self.progress.steps, None);
+    /// Finishes all work that steps have put off.
+    pub(crate) fn catch_up(&mut self) -> Result<(), TrainError> {
+        if self.resident.is_none() {
+            self.optimizer.catch_up(self.progress.steps, None);
+        }
+        self.settle()
+    }
+
+    fn copy_back(&mut self) -> Result<(), TrainError> {
+        self.settle()?;
+        let Some(resident) = &mut self.resident else { return Ok(()) };
+        Ok(resident.copy_back(&mut self.optimizer, self.progress.steps)?)
     }
 
     /// The model as it stands. Within an epoch this changes later rounding, so a checkpoint that is
     /// to resume exactly must be taken first.
-    pub fn current_model(&mut self) -> M {
-        self.catch_up();
-        self.optimizer.model()
+    pub fn current_model(&mut self) -> Result<M, TrainError> {
+        self.catch_up()?;
+        self.copy_back()?;
+        Ok(self.optimizer.model())
     }
 
-    pub(crate) fn checkpoint(&self) -> Checkpoint {
+    pub(crate) fn checkpoint(&mut self) -> Result<Checkpoint, TrainError> {
+        self.copy_back()?;
         let (mut arrays, row_steps) = self.optimizer.save();
-        arrays.add_group("best", self.best_model.as_ref().map(Weights::of).unwrap_or_default());
+        arrays.add_group("best", self.best_weights.clone().unwrap_or_default());
         let state =
             State { identity: Default::default(), progress: self.progress.clone(), row_steps };
-        Checkpoint { state, arrays }
+        Ok(Checkpoint { state, arrays })
     }
 
-    /// Continues from a checkpoint of the same model, examples and settings.
+    /// Continues from a checkpoint of the same model, examples and settings, from any device.
     pub fn restore(mut self, checkpoint: Checkpoint) -> Result<Self, TrainError> {
         let Checkpoint { state, mut arrays } = checkpoint;
         self.optimizer.restore(&mut arrays, &state.row_steps)?;
-        let best = state
-            .progress
-            .best
-            .map(|_| arrays.take_group("best").load_into(self.optimizer.model()));
-        self.best_model = best.transpose()?;
+        self.best_weights = state.progress.best.map(|_| arrays.take_group("best"));
         self.progress = state.progress;
         Ok(self)
     }

@@ -1,8 +1,9 @@
 //! A table row for each pair of events.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use crate::gpu::RunsOnGpu;
 use crate::segments::Segments;
 
 /// A bucket for each pair of a row and a row that it may attend to.
@@ -17,6 +18,8 @@ struct Runs {
     /// Where each row's runs start in `runs`, and where the last row's end.
     bounds: Vec<usize>,
     runs: Vec<Run>,
+    /// All layers of a pass share one upload.
+    uploaded: OnceLock<RunsOnGpu>,
 }
 
 #[derive(Debug)]
@@ -44,12 +47,16 @@ impl PairBuckets {
                 bounds.push(runs.len());
             }
         }
-        Self(Arc::new(Runs { bounds, runs }))
+        Self(Arc::new(Runs { bounds, runs, uploaded: OnceLock::new() }))
+    }
+
+    pub(crate) fn uploaded(&self) -> &OnceLock<RunsOnGpu> {
+        &self.0.uploaded
     }
 
     /// A row's keys, counted from the start of its sequence, with their buckets.
     #[inline(always)]
-    pub(super) fn runs(&self, row: usize) -> impl Iterator<Item = (Range<usize>, usize)> + '_ {
+    pub(crate) fn runs(&self, row: usize) -> impl Iterator<Item = (Range<usize>, usize)> + '_ {
         let runs = &self.0.runs[self.0.bounds[row]..self.0.bounds[row + 1]];
         runs.iter().map(|run| (run.keys.start as usize..run.keys.end as usize, run.bucket as usize))
     }

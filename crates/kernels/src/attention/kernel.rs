@@ -11,7 +11,7 @@ use crate::simd::{Simd, Vectors, add_scaled, dot, fill, total};
 /// blocks waste less of the triangle; the product's tile heights divide this one.
 const BLOCK_ROWS: usize = 12;
 
-pub(super) struct Saved {
+pub(crate) struct Saved {
     inputs: Vec<Matrix>,
     /// Each head's attention weights before dropout, a padded square for each sequence.
     weights: Vec<f32>,

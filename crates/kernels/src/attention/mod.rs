@@ -81,18 +81,18 @@ impl Attention {
 
 /// Inputs: queries, keys, values, then the two interval tables if any, then the bias if any.
 #[derive(Clone, Debug)]
-struct AttentionOp {
-    segments: Segments,
-    heads: usize,
-    dropout: Dropout,
-    intervals: Option<PairBuckets>,
-    bias: Option<PairBuckets>,
+pub(crate) struct AttentionOp {
+    pub segments: Segments,
+    pub heads: usize,
+    pub dropout: Dropout,
+    pub intervals: Option<PairBuckets>,
+    pub bias: Option<PairBuckets>,
 }
 
 impl AttentionOp {
     /// The dropout of one event's weights in one head.
     #[inline(always)]
-    fn mask(&self, event: usize, head: usize) -> Mask {
+    pub fn mask(&self, event: usize, head: usize) -> Mask {
         let per_head = Attention::MAX_LENGTH;
         self.dropout.mask_at(event, self.heads * per_head).skip(head * per_head)
     }

@@ -1,7 +1,9 @@
-//! Every kernel against its plain definition, at every vector width.
+//! Every kernel against its plain definition, at every vector width and on every GPU backend.
 
 mod adam;
 mod dropout;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod ops;
 
 use std::cell::Cell;
@@ -78,7 +80,7 @@ fn random_values(count: usize, seed: u64) -> Vec<f32> {
 }
 
 fn values(tensor: Tensor<2>) -> Vec<f32> {
-    tensor.into_data().iter::<f32>().collect()
+    crate::to_host(tensor).unwrap()
 }
 
 fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32, what: &str) {
@@ -89,30 +91,41 @@ fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32, what: &str) {
     }
 }
 
-/// Compares an op's output and gradients in `f32`, where the kernel runs, with those in `f64`,
+/// Compares an op's output and gradients in `f32`, where the kernels run, with those in `f64`,
 /// where the plain definition does.
 fn assert_matches_definition(shapes: &[[usize; 2]], op: impl Fn(&[Tensor<2>]) -> Tensor<2> + Sync) {
-    let device = Device::flex().autodiff();
-    let random = |shape: [usize; 2], seed, dtype: DType| {
-        let data = TensorData::new(random_values(shape[0] * shape[1], seed), shape);
-        Tensor::<2>::from_data(data, (&device, dtype))
-    };
-    let run = |dtype| {
+    let run = |device: &Device, dtype: DType| {
+        let device = device.clone().autodiff();
+        let random = |shape: [usize; 2], seed| {
+            let data = TensorData::new(random_values(shape[0] * shape[1], seed), shape);
+            Tensor::<2>::from_data(data, (&device, dtype))
+        };
         let inputs: Vec<_> = shapes
             .iter()
             .zip(1..)
-            .map(|(&s, seed)| random(s, seed, dtype).require_grad())
+            .map(|(&shape, seed)| random(shape, seed).require_grad())
             .collect();
-        assert_eq!(crate::flex::has_kernel(&inputs[0]), dtype == DType::F32);
+        assert_eq!(has_kernel(&inputs[0]), dtype == DType::F32);
         let output = op(&inputs);
-        let grads = (output.clone() * random(output.dims(), 0, dtype)).sum().backward();
+        let grads = (output.clone() * random(output.dims(), 0)).sum().backward();
         let grads = inputs.iter().map(|input| input.grad(&grads).expect("every input is used"));
         [output].into_iter().chain(grads).map(values).collect::<Vec<_>>()
     };
-    let expected = run(DType::F64);
-    on_each_arch(|arch| {
-        for (n, (actual, expected)) in run(DType::F32).iter().zip(&expected).enumerate() {
-            assert_close(actual, expected, 3e-5, &format!("result {n} on {arch:?}"));
+    let expected = run(&Device::flex(), DType::F64);
+    let compare = |device: &Device, tolerance, place: &str| {
+        for (n, (actual, expected)) in run(device, DType::F32).iter().zip(&expected).enumerate() {
+            assert_close(actual, expected, tolerance, &format!("result {n} on {place}"));
         }
-    });
+    };
+    on_each_arch(|arch| compare(&Device::flex(), 3e-5, &format!("{arch:?}")));
+    #[cfg(feature = "gpu")]
+    gpu::on_each_gpu(|device| compare(device, 1e-4, &format!("{device:?}")));
+}
+
+fn has_kernel(tensor: &Tensor<2>) -> bool {
+    #[cfg(feature = "gpu")]
+    if crate::gpu::has_kernel(tensor) {
+        return true;
+    }
+    crate::flex::has_kernel(tensor)
 }

@@ -57,7 +57,7 @@ impl Keeper<'_> {
         let chosen = best.map(|best| (best.epoch, best.score));
         let description = Description { chosen, ..description.clone() };
         let recommender = Recommender::new(description, model, augmenter.cloned());
-        let path = self.folder.model_path();
+        let (weights, path) = (recommender.weights()?, self.folder.model_path());
         let failed = |cause| TrainError::Write { path: path.clone(), cause };
 
         // A model that was validated only because the run stopped there is no candidate after a
@@ -70,7 +70,7 @@ impl Keeper<'_> {
                 "the model from before the resume (validation {score:.4}) is kept as {name}"
             ));
         }
-        recommender.write(&path).map_err(failed)?;
+        recommender.write(&path, &weights).map_err(failed)?;
         // Metrics from before a resume no longer describe the model file.
         let _ = fs::remove_file(self.folder.path().join(METRICS));
         Ok(Some(recommender))

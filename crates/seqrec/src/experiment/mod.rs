@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use burn::module::Module;
 use burn::tensor::Device;
 use seqrec_data::{Dataset, History, LeaveOneOut, Stage, TrainingStats};
-use seqrec_models::{AnyModel, ModelConfig, ModelSettings};
+use seqrec_models::{AnyModel, ModelSettings};
 use seqrec_train::{Checkpoint, Ending, Examples, Outcome, TrainError, Trainer};
 
 pub use config::{Config, ConfigError, DataSettings};
@@ -41,6 +41,7 @@ pub struct Experiment<'a> {
     config: &'a Config,
     dataset: &'a Dataset,
     device: Device,
+    helpers: &'a [Device],
     started: Instant,
     test: bool,
     max_time: Option<Duration>,
@@ -51,7 +52,13 @@ impl<'a> Experiment<'a> {
     /// An experiment on `dataset`, which the config's `[data]` table is taken to describe.
     pub fn new(config: &'a Config, dataset: &'a Dataset, device: &Device) -> Self {
         let (device, started) = (device.clone(), Instant::now());
-        Self { config, dataset, device, started, test: true, max_time: None, interrupt: None }
+        let (max_time, interrupt) = (None, None);
+        Self { config, dataset, device, helpers: &[], started, test: true, max_time, interrupt }
+    }
+
+    /// Gives each of these devices a share of every training batch too.
+    pub fn with_helpers(self, helpers: &'a [Device]) -> Self {
+        Self { helpers, ..self }
     }
 
     /// Sets whether the test events are read.
@@ -89,16 +96,15 @@ impl<'a> Experiment<'a> {
         }
 
         // Whatever can refuse the run comes before anything is written.
-        let (fingerprint, mut identity) = (dataset.fingerprint(), config.identity());
-        identity.0.insert("the data's fingerprint".to_owned(), fingerprint.clone());
+        let mut description = Description::new(config, dataset, &histories);
+        let mut identity = config.identity();
+        identity.0.insert("the data's fingerprint".to_owned(), description.fingerprint.clone());
         let checkpoint = folder.checkpoint(Phase::Forward, &identity)?;
         let reverse_checkpoint = folder.checkpoint(Phase::Reverse, &identity)?;
         checkpoint
             .iter()
             .try_for_each(|checkpoint| checkpoint.check_epochs(config.train.epochs))?;
-        let stats = TrainingStats::fit(&histories, dataset.items().len());
-        let model = ModelConfig { settings: config.model.clone(), stats, seed: config.train.seed };
-        let untrained = model.init(&self.device)?;
+        let untrained = description.model.init(&self.device)?;
         if untrained.num_params() > 0 && histories.iter().all(|history| history.len() < 2) {
             return Err(TrainError::NoExamples.into());
         }
@@ -129,16 +135,7 @@ impl<'a> Experiment<'a> {
         let validation_histories = validation.iter_mut().map(|case| &mut case.history);
         augment(augmenter.as_ref(), histories.iter_mut().chain(validation_histories))?;
 
-        let description = Description {
-            model,
-            items: dataset.items().clone(),
-            prior_exponent: config.train.prior_exponent(),
-            reverse_stats,
-            eval: config.eval.clone(),
-            fingerprint,
-            chosen: None,
-            config: config.to_toml(),
-        };
+        description.reverse_stats = reverse_stats;
         let forward = Forward {
             description: &description,
             augmenter: augmenter.as_ref(),
@@ -197,7 +194,8 @@ impl<'a> Experiment<'a> {
         let pseudo_loss =
             matches!(&self.config.model, ModelSettings::SeTsRec(settings) if settings.pseudo_loss);
         let examples = Examples::new(histories).with_pseudo_loss(pseudo_loss);
-        let trainer = Trainer::new(&model, examples, stats, &self.config.train)?;
+        let trainer =
+            Trainer::new(&model, examples, stats, &self.config.train)?.with_helpers(self.helpers);
         drop(model);
         Ok(restored(trainer, checkpoint)?.fit(keeper)?)
     }
@@ -216,7 +214,9 @@ impl<'a> Experiment<'a> {
             model: self.config.model.name(),
             dataset: self.config.data.dataset.name(),
             data: self.dataset.counts(),
-            device: crate::device_name(&self.device),
+            device: crate::device_names(
+                &[std::slice::from_ref(&self.device), self.helpers].concat(),
+            ),
             threads: rayon::current_num_threads(),
             best_epoch: outcome.best.map_or(0, |best| best.epoch),
             reverse_epochs,

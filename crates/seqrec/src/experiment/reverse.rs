@@ -26,7 +26,7 @@ pub(super) fn train(
     frozen: bool,
     keeper: &mut Keeper,
 ) -> Result<Option<Reverse>, Error> {
-    let Experiment { config, dataset, device, .. } = experiment;
+    let Experiment { config, dataset, device, helpers, .. } = experiment;
     let settings = match &config.model {
         ModelSettings::SeTsRec(settings) if settings.pseudo_items > 0 => settings,
         _ => return Ok(None),
@@ -45,10 +45,10 @@ pub(super) fn train(
         );
     }
 
-    let trainer = data.trainer(settings, &config.train, device)?;
+    let trainer = data.trainer(settings, &config.train, device)?.with_helpers(helpers);
     let (epochs, model) = match checkpoint {
         Some(checkpoint) if frozen => {
-            (checkpoint.history().len(), trainer.restore(checkpoint)?.current_model())
+            (checkpoint.history().len(), trainer.restore(checkpoint)?.current_model()?)
         }
         checkpoint => {
             let outcome = restored(trainer, checkpoint)?.fit(keeper)?;

@@ -1,0 +1,77 @@
+//! Choosing devices and threads.
+
+use std::panic;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use seqrec::{Device, DeviceInfo, Unavailable};
+
+use crate::output::note;
+
+#[derive(Args)]
+pub struct ComputeArgs {
+    /// cpu, wgpu[:N], cuda[:N], remote:HOST:PORT[/N], or auto for the best real device that is
+    /// built in. A list such as cuda:0,cuda:1 shares each training batch
+    #[arg(long, default_value = "auto")]
+    device: String,
+    #[command(flatten)]
+    threads: ThreadArgs,
+}
+
+impl ComputeArgs {
+    /// Runs `work` with the chosen devices, of which there is at least one.
+    pub fn install(&self, work: impl FnOnce(&[Device]) -> Result<()> + Send) -> Result<()> {
+        self.threads.install(|| work(&open(&self.device)?))
+    }
+
+    /// The same for work that is not shared among devices.
+    pub fn install_one(&self, work: impl FnOnce(&Device) -> Result<()> + Send) -> Result<()> {
+        self.install(|devices| {
+            let only = if devices.len() > 1 { " alone; only training is shared" } else { "" };
+            note(format_args!("Running on {}{only}.", DeviceInfo::of(&devices[0])));
+            work(&devices[0])
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct ThreadArgs {
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl ThreadArgs {
+    /// Runs `work` inside a pool of the chosen size. From inside the pool, parallel sections need
+    /// no hand-over to another thread.
+    pub fn install(&self, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(0).into());
+        pool.stack_size(8 << 20).build()?.install(work)
+    }
+}
+
+/// Opens a list of devices. The library turns a driver's panic into an error, so it is not printed.
+pub fn open(list: &str) -> Result<Vec<Device>, Unavailable> {
+    let printing = panic::take_hook();
+    panic::set_hook(Box::new(|_| {}));
+    let devices = seqrec::devices_named(list);
+    panic::set_hook(printing);
+    devices
+}
+
+/// Devices with their hardware.
+pub fn describe(devices: &[Device]) -> String {
+    let described = devices.iter().map(|device| DeviceInfo::of(device).to_string());
+    described.collect::<Vec<_>>().join(" and ")
+}
+
+/// Adds advice to an error of a device, and leaves any other as it is.
+pub fn advise(
+    error: seqrec::Error,
+    advice: impl FnOnce(&seqrec::DeviceError) -> String,
+) -> anyhow::Error {
+    match &error {
+        seqrec::Error::Device(cause) => anyhow!("{cause}. {}", advice(cause)),
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,404 @@
+//! Attention on packed rows.
+//!
+//! A cube takes one head of 16 consecutive rows, whichever sequences they are in, and walks over
+//! their keys 16 at a time. A unit has one pair of each such tile, and reads back only the values
+//! that it wrote itself.
+
+use cubecl::prelude::*;
+
+use super::Kernel;
+use super::dropout::Mask;
+use super::matrix::{Buffer, Input, LANES, Matrix, UNITS, launch, unit};
+use super::segments::{Bounds, Runs, RunsOnGpu, SegmentsOnGpu};
+use super::sums::{group_max, group_sum};
+use crate::Attention;
+use crate::attention::AttentionOp;
+
+/// One more than a tile's side, so that a column's values lie in different banks.
+const PITCH: usize = LANES + 1;
+const DRAWS_PER_HEAD: usize = Attention::MAX_LENGTH;
+
+/// What all units of a launch share.
+#[derive(CubeType, CubeLaunch)]
+struct Layout {
+    bounds: Bounds,
+    runs: Runs,
+    mask: Mask,
+    events: usize,
+    heads: usize,
+    /// The width of a head.
+    width: usize,
+    /// Enough tiles of keys for any cube.
+    tiles: usize,
+    #[cube(comptime)]
+    has_intervals: bool,
+}
+
+/// A unit's pair in one tile.
+#[derive(CubeType)]
+struct Pair {
+    row: usize,
+    head: usize,
+    /// Whether the row and the head exist. If not, they are the last ones.
+    is_real: bool,
+    /// The row of the tile's first key.
+    first_key: usize,
+    /// Whether any row of the cube sees into the tile.
+    is_needed: bool,
+    is_visible: bool,
+    /// The pair's place in an array of all pairs.
+    at: usize,
+    bucket: usize,
+    /// Its dropout factor.
+    kept: f32,
+}
+
+#[cube]
+fn pair(layout: &Layout, tile: usize) -> Pair {
+    let blocks = (layout.events + LANES - 1) / LANES;
+    let (top, lane) = (CUBE_POS % blocks * LANES, UNIT_POS as usize % LANES);
+    let (row, head) = (top + UNIT_POS as usize / LANES, CUBE_POS / blocks);
+    let is_real = row < layout.events && head < layout.heads;
+    let (row, head) = (min(row, layout.events - 1), min(head, layout.heads - 1));
+
+    let (first, first_key) = (layout.bounds.first(row), layout.bounds.first(top) + tile * LANES);
+    let is_visible = is_real && first_key + lane >= first && first_key + lane <= row;
+    let key = select(is_visible, first_key + lane - first, 0);
+    let mut bucket = 0usize;
+    if comptime!(layout.has_intervals) {
+        bucket = layout.runs.bucket(row, key);
+    }
+    Pair {
+        row,
+        head,
+        is_real,
+        first_key,
+        is_needed: first_key < top + LANES,
+        is_visible,
+        at: layout.bounds.first_pair(row, head) + key,
+        bucket,
+        kept: layout.mask.factor((row * layout.heads + head) * DRAWS_PER_HEAD + key),
+    }
+}
+
+#[derive(CubeType)]
+struct Scratch {
+    left: Shared<[f32]>,
+    right: Shared<[f32]>,
+    buckets: Shared<[u32]>,
+}
+
+#[cube]
+fn scratch() -> Scratch {
+    Scratch {
+        left: Shared::new_slice(comptime!(LANES * PITCH)),
+        right: Shared::new_slice(comptime!(LANES * PITCH)),
+        buckets: Shared::new_slice(UNITS),
+    }
+}
+
+/// `left[row] . (right[key] + table[bucket])` in the pair's head. Every unit must call it.
+#[cube]
+fn dot(
+    layout: &Layout,
+    pair: &Pair,
+    left: &Input,
+    right: &Input,
+    table: &Input,
+    scratch: &mut Scratch,
+) -> f32 {
+    let (group, lane) = (UNIT_POS as usize / LANES, UNIT_POS as usize % LANES);
+    let mut sum = 0.0f32;
+    for start in range_stepped(0, layout.width, LANES) {
+        let col = pair.head * layout.width + start;
+        if pair.is_needed {
+            scratch.left[group * PITCH + lane] = left.at_or_zero(pair.row, col + lane);
+            scratch.right[group * PITCH + lane] =
+                right.at_or_zero(pair.first_key + group, col + lane);
+        }
+        sync_cube();
+        for n in 0..select(pair.is_visible, min(layout.width - start, LANES), 0) {
+            let mut value = scratch.right[lane * PITCH + n];
+            if comptime!(layout.has_intervals) {
+                value += table.at(pair.bucket, col + n);
+            }
+            sum += scratch.left[group * PITCH + n] * value;
+        }
+        sync_cube();
+    }
+    sum
+}
+
+/// Adds `weight * (right[key] + table[bucket])` over a tile's keys to the row of `output`, which
+/// tile 0 clears. Every unit must call it.
+#[cube]
+#[allow(clippy::too_many_arguments)]
+fn mix(
+    layout: &Layout,
+    pair: &Pair,
+    tile: usize,
+    weight: f32,
+    right: &Input,
+    table: &Input,
+    scratch: &mut Scratch,
+    output: &mut [f32],
+) {
+    let (group, lane) = (UNIT_POS as usize / LANES, UNIT_POS as usize % LANES);
+    scratch.left[UNIT_POS as usize] = weight;
+    scratch.buckets[UNIT_POS as usize] = pair.bucket as u32;
+    sync_cube();
+    let first = max(layout.bounds.first(pair.row), pair.first_key);
+    let end = min(pair.row + 1, pair.first_key + LANES);
+    if pair.is_real && (tile == 0 || first < end) {
+        let leftmost = pair.head * layout.width;
+        for col in range_stepped(leftmost + lane, leftmost + layout.width, LANES) {
+            let at = pair.row * right.cols + col;
+            let mut sum = 0.0f32;
+            if tile > 0 {
+                sum = output[at];
+            }
+            for key in first..end {
+                let place = group * LANES + key - pair.first_key;
+                let mut value = right.at(key, col);
+                if comptime!(layout.has_intervals) {
+                    value += table.at(scratch.buckets[place] as usize, col);
+                }
+                sum += scratch.left[place] * value;
+            }
+            output[at] = sum;
+        }
+    }
+    sync_cube();
+}
+
+/// `weights` gets each pair's attention weight before dropout.
+#[cube(launch)]
+#[allow(clippy::too_many_arguments)]
+fn forward_kernel(
+    layout: &Layout,
+    queries: &Input,
+    keys: &Input,
+    values: &Input,
+    interval_keys: &Input,
+    interval_values: &Input,
+    weights: &mut [f32],
+    output: &mut [f32],
+) {
+    let mut scratch = scratch();
+    let scale = 1.0 / f32::sqrt(layout.width as f32);
+    let mut largest = f32::new(-1e30f32);
+    for tile in 0..layout.tiles {
+        let pair = pair(layout, tile);
+        let logit = scale * dot(layout, &pair, queries, keys, interval_keys, &mut scratch);
+        if pair.is_visible {
+            weights[pair.at] = logit;
+            largest = max(largest, logit);
+        }
+    }
+    let largest = group_max(&mut scratch.left, largest);
+    let mut sum = 0.0f32;
+    for tile in 0..layout.tiles {
+        let pair = pair(layout, tile);
+        if pair.is_visible {
+            sum += f32::exp(weights[pair.at] - largest);
+        }
+    }
+    let sum = group_sum(&mut scratch.left, sum);
+    for tile in 0..layout.tiles {
+        let pair = pair(layout, tile);
+        let mut weight = 0.0f32;
+        if pair.is_visible {
+            weight = f32::exp(weights[pair.at] - largest) / sum;
+            weights[pair.at] = weight;
+        }
+        mix(layout, &pair, tile, weight * pair.kept, values, interval_values, &mut scratch, output);
+    }
+}
+
+/// `pairs` gets two numbers for each pair: its unscaled logit's gradient, and its dropped weight.
+#[cube(launch)]
+#[allow(clippy::too_many_arguments)]
+fn queries_backward_kernel(
+    layout: &Layout,
+    grad: &Input,
+    keys: &Input,
+    values: &Input,
+    interval_keys: &Input,
+    interval_values: &Input,
+    weights: &[f32],
+    pairs: &mut [f32],
+    of_queries: &mut [f32],
+) {
+    let mut scratch = scratch();
+    let scale = 1.0 / f32::sqrt(layout.width as f32);
+    let mut mean = 0.0f32;
+    for tile in 0..layout.tiles {
+        let pair = pair(layout, tile);
+        let of_dropped = dot(layout, &pair, grad, values, interval_values, &mut scratch);
+        if pair.is_visible {
+            let dropped = weights[pair.at] * pair.kept;
+            pairs[2 * pair.at] = of_dropped * dropped;
+            pairs[2 * pair.at + 1] = dropped;
+            mean += of_dropped * dropped;
+        }
+    }
+    let mean = group_sum(&mut scratch.left, mean);
+    for tile in 0..layout.tiles {
+        let pair = pair(layout, tile);
+        let mut of_logit = 0.0f32;
+        if pair.is_visible {
+            of_logit = (pairs[2 * pair.at] - weights[pair.at] * mean) * scale;
+            pairs[2 * pair.at] = of_logit;
+        }
+        mix(layout, &pair, tile, of_logit, keys, interval_keys, &mut scratch, of_queries);
+    }
+}
+
+/// A unit takes one value of a key, and the rows that see it.
+#[cube(launch)]
+fn keys_backward_kernel(
+    bounds: &Bounds,
+    queries: &Input,
+    grad: &Input,
+    pairs: &[f32],
+    of_keys: &mut [f32],
+    of_values: &mut [f32],
+    width: usize,
+) {
+    let (key, col) = (unit() / grad.cols, unit() % grad.cols);
+    if key < grad.rows {
+        let place = key - bounds.first(key);
+        let mut of_key = 0.0f32;
+        let mut of_value = 0.0f32;
+        for row in key..bounds.end(key) {
+            let at = 2 * (bounds.first_pair(row, col / width) + place);
+            of_key += pairs[at] * queries.at(row, col);
+            of_value += pairs[at + 1] * grad.at(row, col);
+        }
+        of_keys[unit()] = of_key;
+        of_values[unit()] = of_value;
+    }
+}
+
+/// Sums `pairs` over each run. A row of `sums` has each head's first number, then each one's second.
+#[cube(launch)]
+fn run_sums_kernel(bounds: &Bounds, runs: &Runs, pairs: &[f32], sums: &mut [f32], heads: usize) {
+    let (run, col) = (unit() / (2 * heads), unit() % (2 * heads));
+    if run < runs.count() {
+        let first = bounds.first_pair(runs.row(run), col % heads);
+        let mut sum = 0.0f32;
+        for key in runs.first_key(run)..runs.end_key(run) {
+            sum += pairs[2 * (first + key) + col / heads];
+        }
+        sums[unit()] = sum;
+    }
+}
+
+pub(crate) struct Kept {
+    inputs: Vec<Matrix>,
+    segments: SegmentsOnGpu,
+    runs: Option<RunsOnGpu>,
+    weights: Buffer,
+}
+
+impl Kept {
+    fn layout(&self, op: &AttentionOp) -> LayoutLaunch {
+        let [events, dim] = self.inputs[0].dims;
+        LayoutLaunch::new(
+            self.segments.arg(),
+            RunsOnGpu::arg(self.runs.as_ref(), &self.segments),
+            op.mask(0, 0).into(),
+            events,
+            op.heads,
+            dim / op.heads,
+            (op.segments.longest() + LANES - 1).div_ceil(LANES),
+            self.runs.is_some(),
+        )
+    }
+
+    /// An input. Kernels without intervals do not read the tables, so the keys stand in.
+    fn input(&self, place: usize) -> super::matrix::InputLaunch {
+        self.inputs.get(place).unwrap_or(&self.inputs[1]).input()
+    }
+}
+
+impl Kernel for AttentionOp {
+    type Kept = Kept;
+
+    /// No built-in model has a bias.
+    fn is_covered(&self) -> bool {
+        self.bias.is_none()
+    }
+
+    fn launch(&self, inputs: &[Matrix]) -> (Matrix, Kept) {
+        let (gpu, [events, _]) = (&inputs[0].gpu, inputs[0].dims);
+        let segments = SegmentsOnGpu::of(&self.segments, gpu);
+        let runs = self.intervals.as_ref();
+        let runs = runs.map(|buckets| RunsOnGpu::of(buckets, events, inputs[3].dims[0], gpu));
+        let (weights, output) =
+            (gpu.buffer(self.heads * segments.pairs), gpu.empty(inputs[0].dims));
+        let kept = Kept { inputs: inputs.to_vec(), segments, runs, weights };
+        launch!(
+            forward_kernel,
+            gpu,
+            self.heads * events.div_ceil(LANES),
+            kept.layout(self),
+            kept.input(0),
+            kept.input(1),
+            kept.input(2),
+            kept.input(3),
+            kept.input(4),
+            kept.weights.arg(),
+            output.output(),
+        );
+        (output, kept)
+    }
+
+    fn launch_backward(&self, kept: Kept, grad: Matrix) -> Vec<Matrix> {
+        let (gpu, heads, [events, dim]) = (&grad.gpu, self.heads, grad.dims);
+        let pairs = gpu.buffer(2 * heads * kept.segments.pairs);
+        let mut grads = Vec::from([grad.dims; 3].map(|dims| gpu.empty(dims)));
+        launch!(
+            queries_backward_kernel,
+            gpu,
+            heads * events.div_ceil(LANES),
+            kept.layout(self),
+            grad.input(),
+            kept.input(1),
+            kept.input(2),
+            kept.input(3),
+            kept.input(4),
+            kept.weights.arg(),
+            pairs.arg(),
+            grads[0].output(),
+        );
+        launch!(
+            keys_backward_kernel,
+            gpu,
+            grad.len().div_ceil(UNITS),
+            kept.segments.arg(),
+            kept.input(0),
+            grad.input(),
+            pairs.arg(),
+            grads[1].output(),
+            grads[2].output(),
+            dim / heads,
+        );
+        if let Some(runs) = &kept.runs {
+            let sums = gpu.empty([runs.count, 2 * heads]);
+            launch!(
+                run_sums_kernel,
+                gpu,
+                sums.len().div_ceil(UNITS),
+                kept.segments.arg(),
+                RunsOnGpu::arg(Some(runs), &kept.segments),
+                pairs.arg(),
+                sums.output(),
+                heads,
+            );
+            grads.push(runs.scatter.apply(&kept.inputs[0], &sums, heads, 0));
+            grads.push(runs.scatter.apply(&grad, &sums, heads, heads));
+        }
+        grads
+    }
+}

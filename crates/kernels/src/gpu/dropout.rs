@@ -1,0 +1,83 @@
+//! Dropout and the residual connection. The masks are the CPU's, bit for bit.
+
+use cubecl::prelude::*;
+
+use super::Kernel;
+use super::matrix::{Input, Matrix, UNITS, launch, unit};
+use crate::dropout::{DropOp, Dropout, ResidualOp};
+
+/// A [`crate::dropout::Mask`] inside a kernel. At rate 0 no hash is under the threshold.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Mask {
+    counter: u32,
+    salt: u32,
+    threshold: i32,
+    scale: f32,
+}
+
+#[cube]
+impl Mask {
+    /// What the value at `at` is multiplied by.
+    pub fn factor(&self, at: usize) -> f32 {
+        let mut x = self.counter + at as u32;
+        x ^= x >> 16;
+        x *= 0x21f0_aaad;
+        x ^= self.salt;
+        x ^= x >> 15;
+        x *= 0x735a_2d97;
+        select(i32::reinterpret(x) < self.threshold, 0.0f32, self.scale)
+    }
+}
+
+impl From<crate::dropout::Mask> for MaskLaunch {
+    fn from(mask: crate::dropout::Mask) -> Self {
+        Self::new(mask.counter, mask.salt, mask.threshold, mask.scale)
+    }
+}
+
+#[cube(launch)]
+fn add_dropped_kernel(x: &Input, branch: &Input, mask: &Mask, output: &mut [f32]) {
+    let (row, col) = (unit() / branch.cols, unit() % branch.cols);
+    if row < branch.rows {
+        output[unit()] = x.at_or_zero(row, col) + branch.at(row, col) * mask.factor(unit());
+    }
+}
+
+/// `x + Drop(branch)`.
+fn add_dropped(x: &Matrix, branch: &Matrix, dropout: Dropout) -> Matrix {
+    let (gpu, mask) = (&branch.gpu, dropout.mask_at(0, branch.dims[1]).into());
+    let output = gpu.empty(branch.dims);
+    let cubes = output.len().div_ceil(UNITS);
+    launch!(add_dropped_kernel, gpu, cubes, x.input(), branch.input(), mask, output.output());
+    output
+}
+
+fn dropped(x: &Matrix, dropout: Dropout) -> Matrix {
+    if dropout.is_active() { add_dropped(&x.without_rows(), x, dropout) } else { x.clone() }
+}
+
+impl Kernel for DropOp {
+    type Kept = ();
+
+    fn launch(&self, inputs: &[Matrix]) -> (Matrix, ()) {
+        (dropped(&inputs[0], self.0), ())
+    }
+
+    fn launch_backward(&self, (): (), grad: Matrix) -> Vec<Matrix> {
+        vec![dropped(&grad, self.0)]
+    }
+}
+
+impl Kernel for ResidualOp {
+    type Kept = ();
+
+    fn launch(&self, inputs: &[Matrix]) -> (Matrix, ()) {
+        assert_eq!(inputs[0].dims, inputs[1].dims, "a residual branch must keep its input's shape");
+        (add_dropped(&inputs[0], &inputs[1], self.0), ())
+    }
+
+    fn launch_backward(&self, (): (), grad: Matrix) -> Vec<Matrix> {
+        let of_branch = dropped(&grad, self.0);
+        vec![grad, of_branch]
+    }
+}

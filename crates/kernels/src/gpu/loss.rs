@@ -1,0 +1,101 @@
+//! Scores of chosen table rows, and the binary loss.
+
+use cubecl::prelude::*;
+
+use super::Kernel;
+use super::matrix::{Buffer, Input, Matrix, UNITS, launch, unit};
+use super::rows::{Scatter, Term, mix, upload_rows};
+use super::sums::sum_of_slices;
+use crate::loss::{BinaryLoss, PairScores};
+
+/// Sums in the linear kernel's order, so that ranking by either gives the same ties.
+#[cube(launch)]
+fn scores_kernel(queries: &Input, table: &Input, rows: &[u32], scores: &mut [f32], count: usize) {
+    let event = unit() / count;
+    if event < queries.rows {
+        let row = rows[unit()] as usize;
+        let mut sum = 0.0f32;
+        for col in 0..queries.cols {
+            sum = fma(queries.at(event, col), table.at(row, col), sum);
+        }
+        scores[unit()] = sum;
+    }
+}
+
+impl Kernel for PairScores {
+    /// The queries, the table and the rows.
+    type Kept = (Matrix, Matrix, Buffer);
+
+    fn launch(&self, inputs: &[Matrix]) -> (Matrix, Self::Kept) {
+        let (queries, table, gpu) = (&inputs[0], &inputs[1], &inputs[0].gpu);
+        let rows = upload_rows(table, &self.rows, 1);
+        let scores = gpu.empty([queries.dims[0], self.count]);
+        launch!(
+            scores_kernel,
+            gpu,
+            scores.len().div_ceil(UNITS),
+            queries.input(),
+            table.input(),
+            rows.arg(),
+            scores.output(),
+            self.count,
+        );
+        (scores, (queries.clone(), table.clone(), rows))
+    }
+
+    fn launch_backward(&self, (queries, table, rows): Self::Kept, grad: Matrix) -> Vec<Matrix> {
+        let count = self.count as u32;
+        let terms = self.rows.iter().zip(0..).map(|(&first_row, pair)| Term {
+            first_row,
+            source_row: pair / count,
+            weight: [pair / count, pair % count],
+        });
+        let scatter = Scatter::new(&grad.gpu, table.dims[0], 1, terms);
+        vec![mix(&table, &grad, &rows, 1), scatter.apply(&queries, &grad, 1, 0)]
+    }
+}
+
+/// One cube. It replaces each weight with the loss's slope in its score.
+#[cube(launch)]
+fn loss_kernel(scores: &Input, weights: &mut [f32], loss: &mut [f32]) {
+    let mut sum = 0.0f32;
+    for at in range_stepped(UNIT_POS as usize, scores.rows * scores.cols, UNITS) {
+        let sign = select(at % scores.cols == 0, -1.0f32, 1.0f32);
+        let (x, weight) = (sign * scores.at(at / scores.cols, at % scores.cols), weights[at]);
+        // In this form no logit overflows the exponential, and a NaN reaches the loss.
+        let small = f32::exp(-f32::abs(x));
+        sum += weight * (0.5 * (x + f32::abs(x)) + f32::ln(1.0 + small));
+        weights[at] = weight * sign * select(x < 0.0, small, 1.0) / (1.0 + small);
+    }
+    let sum = sum_of_slices(sum, 1usize);
+    if UNIT_POS == 0 {
+        loss[0] = sum;
+    }
+}
+
+#[cube(launch)]
+fn scale_kernel(slopes: &Input, grad: &Input, output: &mut [f32]) {
+    if unit() < slopes.rows * slopes.cols {
+        output[unit()] = slopes.at(unit() / slopes.cols, unit() % slopes.cols) * grad.at(0, 0);
+    }
+}
+
+impl Kernel for BinaryLoss {
+    /// The loss's slope in each score.
+    type Kept = Matrix;
+
+    fn launch(&self, inputs: &[Matrix]) -> (Matrix, Matrix) {
+        let (scores, gpu) = (&inputs[0], &inputs[0].gpu);
+        let slopes = gpu.matrix(gpu.upload(self.weights.clone()), scores.dims);
+        let loss = gpu.empty([1, 1]);
+        launch!(loss_kernel, gpu, 1, scores.input(), slopes.output(), loss.output());
+        (loss, slopes)
+    }
+
+    fn launch_backward(&self, slopes: Matrix, grad: Matrix) -> Vec<Matrix> {
+        let output = grad.gpu.empty(slopes.dims);
+        let cubes = output.len().div_ceil(UNITS);
+        launch!(scale_kernel, grad.gpu, cubes, slopes.input(), grad.input(), output.output());
+        vec![output]
+    }
+}

@@ -1,0 +1,180 @@
+//! What only GPUs have. Their ops are also in every test of `ops`.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use burn::tensor::{Device, DeviceType, StreamId, Tensor, TensorData};
+
+use super::{assert_close, assert_matches_definition, random_values, values};
+use crate::*;
+
+/// Runs `check` on the first device of each GPU backend that is built in.
+pub(super) fn on_each_gpu(mut check: impl FnMut(&Device)) {
+    static GPUS: LazyLock<(Vec<Device>, StreamId)> = LazyLock::new(|| {
+        let backends = [
+            #[cfg(feature = "wgpu")]
+            ("wgpu", DeviceType::Wgpu),
+            #[cfg(feature = "cuda")]
+            ("cuda", DeviceType::Cuda),
+        ];
+        let found = backends.into_iter().filter_map(|(name, backend)| {
+            let device = Device::enumerate(backend).first().cloned();
+            if device.is_none() {
+                assert!(std::env::var_os("CI").is_none(), "CI must have a {name} device");
+                // Unlike `eprintln!`, this shows when the test passes.
+                writeln!(std::io::stderr(), "SKIPPED: no {name} device to check").unwrap();
+            }
+            device
+        });
+        (found.collect(), StreamId::current())
+    });
+    // Each test's thread would otherwise have a stream and a memory pool of its own.
+    GPUS.1.executes(|| GPUS.0.iter().for_each(&mut check));
+}
+
+fn tensor(values: Vec<f32>, dims: [usize; 2], device: &Device) -> Tensor<2> {
+    Tensor::from_data(TensorData::new(values, dims), device)
+}
+
+#[test]
+fn work_that_is_split_among_many_units_adds_up() {
+    // More rows than the most parts have at their smallest.
+    assert_matches_definition(&[[9000, 3], [3, 5], [1, 5]], |x| {
+        linear(x[0].clone(), x[1].clone(), Some(x[2].clone()), Activation::Elu, Dropout::NONE)
+    });
+    assert_matches_definition(&[[1, 300], [1, 300], [290, 300]], |x| {
+        layer_norm(x[2].clone(), x[0].clone(), x[1].clone())
+    });
+    // Crowded rows are summed in slices.
+    for count in [70, 700, 20_000] {
+        let rows: Vec<u32> = (0..count).map(|n| if n % 9 == 0 { n % 7 } else { 2 }).collect();
+        assert_matches_definition(&[[7, 5]], |x| lookup(x[0].clone(), rows.clone(), 0.5));
+    }
+    let segments = Segments::from_lengths([1, 150, 2, 33]);
+    let intervals = PairBuckets::new(&segments, |i, j| ((i - j) / 2).min(4) as u32);
+    assert_matches_definition(&[[186, 6], [186, 6], [186, 6], [5, 6], [5, 6]], |x| {
+        Attention::new(&segments, 2)
+            .with_dropout(Noise::new(3, 7).per_event(0.3))
+            .with_intervals(&intervals, x[3].clone(), x[4].clone())
+            .apply(x[0].clone(), x[1].clone(), x[2].clone())
+    });
+}
+
+#[test]
+fn a_launch_may_have_more_cubes_than_one_axis_allows() {
+    let (dims, mask) = ([65_600, 256], Noise::new(1, 0).per_event(0.5));
+    let dropped = |device: &Device| values(dropout(Tensor::ones(dims, device), mask));
+    on_each_gpu(|device| assert!(dropped(device) == dropped(&Device::flex())));
+}
+
+#[test]
+fn huge_logits_give_a_finite_loss_and_a_nan_reaches_it() {
+    on_each_gpu(|device| {
+        let loss =
+            |scores| values(binary_cross_entropy(tensor(scores, [2, 2], device), vec![1.0; 4]));
+        assert_eq!(loss(vec![1e4, -1e4, -1e4, 1e4]), [2e4]);
+        assert!(loss(vec![0.0, f32::NAN, 0.0, 0.0])[0].is_nan());
+    });
+}
+
+#[test]
+fn resident_adam_ends_where_the_cpus_does() {
+    // A table, and more parameters than one launch takes.
+    let shapes: Vec<[usize; 2]> = [[40, 7]].into_iter().chain((1..30).map(|n| [n, 5])).collect();
+    let start = shapes.iter().zip(0..).map(|(&[rows, cols], place)| {
+        let l2 = if place % 3 == 0 { 1e-2 } else { 0.0 };
+        AdamState::new(random_values(rows * cols, place), if place == 0 { rows } else { 1 }, l2)
+    });
+    let (start, adam): (Vec<_>, _) = (start.collect(), Adam::new(1e-2));
+    on_each_gpu(|device| {
+        let (mut expected, mut actual) = (start.clone(), start.clone());
+        let parameters =
+            start.iter().zip(&shapes).enumerate().map(|(place, (state, &dims))| {
+                ResidentParameter { state, dims, by_rows: place == 0 }
+            });
+        let mut resident = resident_adam(device, &parameters.collect::<Vec<_>>()).unwrap();
+        for step in 1..=12 {
+            let rows: Vec<u32> = (0..39).filter(|row| (row + step) % 4 == 0).collect();
+            let gradients = expected.iter_mut().enumerate().map(|(place, state)| {
+                let [height, cols] = if place == 0 { [rows.len(), 7] } else { shapes[place] };
+                let values = random_values(height * cols, (100 * step as usize + place) as u64);
+                // Now and then a parameter has no gradient.
+                (step == 1 || !(place + step as usize).is_multiple_of(5)).then(|| {
+                    let rows = if place == 0 { &rows[..] } else { &[0] };
+                    state.step(&adam, step, &[RowGradient { rows, values: &values }]);
+                    tensor(values, [height, cols], device)
+                })
+            });
+            resident.step(&adam, step, &rows, gradients.collect());
+        }
+        resident.read(&mut actual.iter_mut().collect::<Vec<_>>()).unwrap();
+        for (place, (actual, expected)) in actual.iter().zip(&mut expected).enumerate() {
+            expected.catch_up_all(&adam, 12);
+            assert_close(&actual.weights, &expected.weights, 1e-5, "weights");
+            assert_close(&actual.first, &expected.first, 1e-5, "first moments");
+            assert_close(&actual.second, &expected.second, 1e-5, "second moments");
+            assert_eq!(values(resident.weights(place)), actual.weights);
+        }
+    });
+}
+
+#[test]
+fn a_resident_table_ranks_as_a_sort_does() {
+    // Small whole numbers, so that scores are exact and many tie. The second case has two tiles.
+    for (queries, rows, k) in [(3, 20, 30), (420, 20_000, 3)] {
+        let whole =
+            |count, seed| random_values(count, seed).iter().map(|x| (4.0 * x).round()).collect();
+        let (table, asked): (Vec<f32>, Vec<f32>) = (whole(rows * 2, 1), whole(queries * 2, 2));
+        let mut offsets: Vec<f32> = whole(rows, 3);
+        offsets[5] = f32::NEG_INFINITY;
+        let hidden: Vec<Vec<u32>> =
+            (0..queries).map(|n| (0..rows as u32).skip(n % 4).step_by(2 + n).collect()).collect();
+        let sorted = (0..queries).map(|n| {
+            let shown = (0..rows)
+                .filter(|&row| row != 5 && hidden[n].binary_search(&(row as u32)).is_err());
+            let score = |row| asked[2 * n] * table[2 * row] + asked[2 * n + 1] * table[2 * row + 1];
+            let mut all: ScoredRows =
+                shown.map(|row| (row as u32, score(row) + offsets[row])).collect();
+            all.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap());
+            all
+        });
+        let sorted: Vec<_> = sorted.collect();
+
+        on_each_gpu(|device| {
+            let resident =
+                resident_table(&tensor(table.clone(), [rows, 2], device), Some(&offsets));
+            let (resident, asked) =
+                (resident.unwrap(), tensor(asked.clone(), [queries, 2], device));
+            let counts = resident.count_at_least(asked.clone(), &hidden, &vec![1.0; queries]);
+            let expected = sorted.iter().map(|all| all.partition_point(|row| row.1 >= 1.0) as u32);
+            assert_eq!(counts, Ok(Some(expected.collect())));
+            let lists = resident.best(asked, &hidden, k).unwrap().unwrap();
+            for (mut list, all) in lists.into_iter().zip(&sorted) {
+                list.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap());
+                list.truncate(k);
+                assert_eq!(list, all[..k.min(all.len())]);
+            }
+        });
+    }
+}
+
+#[test]
+fn a_product_that_is_not_finite_gives_no_ranking() {
+    on_each_gpu(|device| {
+        for broken in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+            let table = resident_table(&tensor(vec![1.0, broken], [2, 1], device), None).unwrap();
+            let query = tensor(vec![1.0], [1, 1], device);
+            assert_eq!(table.count_at_least(query.clone(), &[vec![]], &[0.0]), Ok(None));
+            assert_eq!(table.best(query, &[vec![]], 1), Ok(None));
+        }
+    });
+}
+
+#[test]
+fn a_result_that_is_too_large_is_out_of_memory() {
+    on_each_gpu(|device| {
+        let [tall, wide] = [[1 << 17, 1], [1, 1 << 17]].map(|dims| Tensor::ones(dims, device));
+        let huge = linear(tall, wide, None, Activation::Identity, Dropout::NONE);
+        assert_eq!(to_host(lookup(huge, vec![0], 1.0)), Err(DeviceError::OutOfMemory));
+    });
+}

@@ -1,0 +1,55 @@
+//! Each step's pieces, in order.
+
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::Scope;
+
+use crate::examples::{Batcher, Order, Piece, Sharing};
+
+/// More threads than this would only wait for the one that launches the kernels.
+const MOST_MAKERS: usize = 4;
+
+pub(crate) enum Feed<'scope> {
+    /// The CPU makes a batch with the threads that then train on it.
+    OnDemand { batcher: &'scope Batcher<'scope>, order: Order },
+    /// While devices work, threads take turns to make the coming steps.
+    Ahead { first_step: u32, makers: Vec<Receiver<Vec<Piece>>> },
+}
+
+impl<'scope> Feed<'scope> {
+    /// Starts after `first_step` steps. The threads end when the feed is dropped.
+    pub fn start(
+        scope: &'scope Scope<'scope, '_>,
+        batcher: &'scope Batcher<'scope>,
+        sharing: Sharing,
+        first_step: u32,
+    ) -> Self {
+        if let Sharing::Threads = sharing {
+            return Self::OnDemand { batcher, order: Order::default() };
+        }
+        let count = (rayon::current_num_threads() - 1).clamp(1, MOST_MAKERS);
+        let makers = (0..count).map(|turn| {
+            let (sender, receiver) = sync_channel(1);
+            scope.spawn(move || {
+                let mut order = Order::default();
+                (first_step + turn as u32..)
+                    .step_by(count)
+                    .try_for_each(|step| sender.send(batcher.pieces(step, sharing, &mut order)))
+            });
+            receiver
+        });
+        Self::Ahead { first_step, makers: makers.collect() }
+    }
+
+    /// The pieces of the step that follows `steps_taken` others. Ask for each step once, in turn.
+    pub fn pieces(&mut self, steps_taken: u32) -> Vec<Piece> {
+        match self {
+            Self::OnDemand { batcher, order } => {
+                batcher.pieces(steps_taken, Sharing::Threads, order)
+            }
+            Self::Ahead { first_step, makers } => {
+                let maker = &makers[(steps_taken - *first_step) as usize % makers.len()];
+                maker.recv().expect("a maker runs until the feed is dropped")
+            }
+        }
+    }
+}
