@@ -15,13 +15,17 @@ venv_python := venv / if on_windows == "yes" { "Scripts/python.exe" } else { "bi
 # A Python with benches/pytorch/requirements.txt installed. By default, `just bench` makes one.
 python := env("SEQREC_PYTHON", venv_python)
 
+# A backend that is named as a device is built in.
+device := " --device " + env("SEQREC_DEVICE", "auto")
+names := '(?i)--device[= ](\S*,)?'
+
 # List the recipes
 default:
     @just --list #
 
-# Train a model: `just train steam`, `just train beauty --model sasrec`
+# Train a model: `just train steam`, `just train beauty --model sasrec --device cuda`
 train *args:
-    cargo run --release --locked -- train {{ if on_windows == "yes" { args } else { '"$@"' } }} #
+    cargo run --release --locked --features "cpu{{ if args + device =~ names + 'wgpu' { ',wgpu' } else { '' } }}{{ if args + device =~ names + 'cuda' { ',cuda' } else { '' } }}{{ if args + device =~ names + 'remote' { ',remote' } else { '' } }}" -- train {{ if on_windows == "yes" { args } else { '"$@"' } }} #
 
 # Download a dataset: `just fetch ml-1m`
 fetch *args:
@@ -36,8 +40,13 @@ lint:
     cargo fmt --all --check #
     cargo clippy --release --workspace --all-targets --locked -- -D warnings #
 
-# Time a training step against PyTorch, on Beauty and ML-1M
+# Time a training step against PyTorch, on Beauty and ML-1M: `just bench`, `just bench --device cuda`
 bench *args:
     {{ if python == venv_python { system_python + " -m venv " + venv } else { "" } }} #
     {{ if python == venv_python { python + " -m pip install --quiet -r benches/pytorch/requirements.txt" } else { "" } }} #
     {{ python }} benches/pytorch/compare.py {{ if on_windows == "yes" { args } else { '"$@"' } }} #
+
+# Pack the program, its checks and its benchmarks for a Linux machine with a GPU
+[linux]
+bundle:
+    benches/gpu/bundle.sh

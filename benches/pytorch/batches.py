@@ -52,8 +52,17 @@ def window(events: np.ndarray, max_len: int, pseudo: int = 0) -> np.ndarray:
     return np.stack([items, positions, times - times[0], gap, unit, targets, target_times - times], 1)
 
 
+def send(values: np.ndarray, device: str | torch.device) -> torch.Tensor:
+    """Copies to the device. Only from pinned memory does that not wait for a CUDA card."""
+    tensor = torch.from_numpy(values)
+    if torch.device(device).type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def collate(windows: list[np.ndarray], max_len: int, packed: bool, device: str) -> SimpleNamespace:
-    """`owner` is the window in each slot, or -1; `last` is each window's final slot, flattened."""
+    """`owner` is the window in each slot, or -1. `last` is each window's final slot and `real` every used one,
+    flattened. `real_owners` stays on the host, so that a step reads nothing back from a GPU."""
     free, places = [], [None] * len(windows)
     for w in sorted(range(len(windows)), key=lambda w: -len(windows[w])):
         size = len(windows[w])
@@ -67,8 +76,10 @@ def collate(windows: list[np.ndarray], max_len: int, packed: bool, device: str) 
     for w, (start, values) in enumerate(zip(places, windows)):
         slots[start : start + len(values), :7] = values
         slots[start : start + len(values), 7] = w
-    columns = torch.from_numpy(slots).to(device).view(-1, max_len, 8).unbind(-1)
+    columns = send(slots, device).view(-1, max_len, 8).unbind(-1)
     batch = SimpleNamespace(**dict(zip((*COLUMNS, "owner"), columns)))
     batch.visible = (batch.owner[:, :, None] == batch.owner[:, None, :]).tril()
-    batch.last = torch.tensor([p + len(w) - 1 for p, w in zip(places, windows)], device=device)
+    batch.last = send(np.array([p + len(w) - 1 for p, w in zip(places, windows)]), device)
+    real = np.flatnonzero(slots[:, 7] >= 0)
+    batch.real, batch.real_owners = send(real, device), slots[real, 7]
     return batch

@@ -1,7 +1,7 @@
 """Trains one reference model with leave-one-out and prints a JSON line: test metrics and speed.
 
     python benches/pytorch/train.py datasets/beauty/reviews_Beauty_5.json.gz --model tlstsrec --dropout 0.5
-    python benches/pytorch/train.py datasets/ml-1m/ml-1m.zip --model sasrec --layout padded --time-steps 40
+    python benches/pytorch/train.py datasets/ml-1m/ml-1m.zip --model sasrec --layout padded --timer
 
 Needs torch and numpy. `padded` is the layout of the public implementations; `packed` is the
 same maths with several short windows in a row, and is the faster one on sparse logs.
@@ -20,7 +20,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from batches import collate, read_histories, window
+from batches import collate, read_histories, send, window
 from models import MODELS
 
 Histories = list[np.ndarray]
@@ -80,7 +80,7 @@ def draw_negatives(items: int, owners: np.ndarray, sequences: Histories, cumulat
 
 
 def binary_loss(states: Tensor, targets: Tensor, table: Tensor, negatives: np.ndarray) -> Tensor:
-    pairs = torch.stack([targets, torch.from_numpy(negatives).to(targets.device)])
+    pairs = torch.stack([targets, send(negatives, targets.device)])
     positive, negative = (states * F.embedding(pairs, table)).sum(-1)
     return (F.softplus(-positive) + F.softplus(negative)).mean()
 
@@ -102,6 +102,13 @@ def cut(sequence: np.ndarray, max_len: int) -> list[np.ndarray]:
     return [window(sequence[a : b + 1], max_len) for a, b in zip([0, *cuts], [*cuts, last])]
 
 
+def compiled(model: nn.Module, c: Namespace) -> nn.Module:
+    """Padded batches have one shape, so on CUDA they are replayed as graphs. Packed ones have many."""
+    if c.layout == "packed":
+        return torch.compile(model, dynamic=True)
+    return torch.compile(model, dynamic=False, mode="reduce-overhead" if c.device.startswith("cuda") else None)
+
+
 def steps(
     model: nn.Module, sequences: Histories, pseudo: list[int], popularity: Tensor, c: Namespace
 ) -> Iterator[bool]:
@@ -112,6 +119,7 @@ def steps(
     optimizer = torch.optim.Adam(groups, c.lr, betas=(0.9, 0.98), fused=True)
     examples = [(s, window(s, c.max_len, p)) for s, p in zip(sequences, pseudo)]
     cumulative = (popularity.double() / popularity.sum()).cumsum(0).numpy()
+    forward = compiled(model, c) if c.compile else model
     while True:
         model.train()
         if c.all_windows:
@@ -120,12 +128,12 @@ def steps(
         for start in range(0, len(order), c.batch):
             users, windows = zip(*(examples[e] for e in order[start : start + c.batch]))
             batch = collate(windows, c.max_len, c.layout == "packed", c.device)
-            real = batch.owner >= 0
-            states, targets = model(batch)[real], batch.targets[real]
+            states = forward(batch).flatten(0, 1).index_select(0, batch.real)
+            targets = batch.targets.flatten()[batch.real]
             if c.loss == "softmax":
                 loss = softmax_loss(states, targets, model.items, c.samples)
             else:
-                negatives = draw_negatives(len(model.items), batch.owner[real].cpu().numpy(), users, cumulative)
+                negatives = draw_negatives(len(model.items), batch.real_owners, users, cumulative)
                 loss = binary_loss(states, targets, model.items, negatives)
             optimizer.zero_grad()
             loss.backward()
@@ -183,8 +191,31 @@ def options() -> Namespace:
         parser.add_argument("--" + name.replace("_", "-"), type=type(value), default=value)
     parser.add_argument("--add-back", action="store_true", help="add ln Q(item) of the negative sampler to scores")
     parser.add_argument("--all-windows", action="store_true", help="train on whole histories, not their last window")
-    parser.add_argument("--time-steps", type=int, help="only time this many steps, after five to warm up")
+    parser.add_argument("--compile", action="store_true", help="use torch.compile")
+    parser.add_argument("--timer", action="store_true", help="only time steps: for as many seconds as each input line")
     return parser.parse_args()
+
+
+def time_steps(model: nn.Module, run: Iterator[bool], c: Namespace) -> None:
+    """Warms up and prints a line. Then prints a step's milliseconds for each line of standard input."""
+
+    def now() -> float:
+        model.items[0, 0].item()  # Waits for the device.
+        return time.perf_counter()
+
+    # An epoch's last batch has another shape, which is compiled again; a graph is recorded on its second use.
+    for _ in range(3 if c.compile and c.device != "cpu" else int(c.compile)):
+        while not next(run):
+            pass
+    for _ in range(5):
+        next(run)
+    print("ready", flush=True)
+    for seconds in map(float, sys.stdin):
+        started, count = now(), 0
+        while count < 12 or time.perf_counter() - started < seconds:
+            next(run)
+            count += 1
+        print(1e3 * (now() - started) / count, flush=True)
 
 
 def main() -> None:
@@ -202,10 +233,8 @@ def main() -> None:
     c.prior = popularity.log().to(c.device) if c.add_back else 0.0
     run = steps(model, [h[:-2] for h in histories], pseudo, popularity, c)
 
-    if c.time_steps:
-        stamps = [(next(run), model.items[0, 0].item(), time.perf_counter())[2] for _ in range(c.time_steps + 5)]
-        print(json.dumps({"ms_per_step": round(float(np.mean(np.diff(stamps[4:]))) * 1e3, 2)}))
-        return
+    if c.timer:
+        return time_steps(model, run, c)
     best, started = (-1.0, 0, None), time.perf_counter()
     for epoch in range(1, c.epochs + 1):
         while not next(run):

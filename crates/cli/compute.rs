@@ -12,7 +12,7 @@ use crate::output::note;
 pub struct ComputeArgs {
     /// cpu, wgpu[:N], cuda[:N], remote:HOST:PORT[/N], or auto for the best real device that is
     /// built in. A list such as cuda:0,cuda:1 shares each training batch
-    #[arg(long, default_value = "auto")]
+    #[arg(long, env = "SEQREC_DEVICE", default_value = "auto")]
     device: String,
     #[command(flatten)]
     threads: ThreadArgs,
@@ -46,7 +46,10 @@ impl ThreadArgs {
     /// no hand-over to another thread.
     pub fn install(&self, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(0).into());
-        pool.stack_size(8 << 20).build()?.install(work)
+        // The global pool's threads never end. One that has used a graphics driver would clean up
+        // after it while the process exits, and Mesa then frees memory twice.
+        pool.stack_size(8 << 20).build_global()?;
+        rayon::scope(|_| work())
     }
 }
 

@@ -1,10 +1,15 @@
 //! Tests of the real program and of the public API. They use no network and no published data.
 
 mod bad_input;
+mod devices;
 mod fetch;
 mod golden;
+#[cfg(any(feature = "wgpu", feature = "cuda"))]
+mod gpu;
 mod leaks;
 mod recommend;
+#[cfg(feature = "remote")]
+mod remote;
 mod runs;
 mod sandbox;
 mod server;

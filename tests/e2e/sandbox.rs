@@ -82,6 +82,7 @@ impl Sandbox {
         command
             .env("NO_PROXY", "127.0.0.1")
             .env("no_proxy", "127.0.0.1")
+            .env("SEQREC_DEVICE", "cpu")
             .env("RAYON_NUM_THREADS", "2");
         command
     }

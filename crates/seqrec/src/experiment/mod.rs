@@ -208,15 +208,15 @@ impl<'a> Experiment<'a> {
         folder: &RunFolder,
     ) -> Result<Report, Error> {
         let evaluate = |stage| recommender.evaluate(self.dataset, stage, &self.config.eval);
+        let devices = [std::slice::from_ref(&self.device), self.helpers].concat();
         Ok(Report {
             validation: evaluate(Stage::Validation)?,
             test: self.test.then(|| evaluate(Stage::Test)).transpose()?,
             model: self.config.model.name(),
             dataset: self.config.data.dataset.name(),
             data: self.dataset.counts(),
-            device: crate::device_names(
-                &[std::slice::from_ref(&self.device), self.helpers].concat(),
-            ),
+            device: crate::device_names(&devices),
+            hardware: devices.iter().map(crate::DeviceInfo::of).collect(),
             threads: rayon::current_num_threads(),
             best_epoch: outcome.best.map_or(0, |best| best.epoch),
             reverse_epochs,

@@ -6,7 +6,7 @@ use seqrec_data::Counts;
 use seqrec_train::Ending;
 use serde::Serialize;
 
-use crate::Evaluation;
+use crate::{DeviceInfo, Evaluation};
 
 /// What a run measured: the content of `metrics.json`.
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +20,8 @@ pub struct Report {
     pub data: Counts,
     /// Where the model ran.
     pub device: String,
+    /// What those devices are.
+    pub hardware: Vec<DeviceInfo>,
     /// The size of the thread pool.
     pub threads: usize,
     /// The epoch that validation chose, or 0 for a model with nothing to train.
