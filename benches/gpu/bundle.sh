@@ -41,9 +41,9 @@ mv "$stage/slim" "$stage/data/beauty/reviews_Beauty_5.json"
 counts() { "$seqrec" inspect beauty --data-dir "$1" --json; }
 [ "$(counts "$data")" = "$(counts "$stage/data")" ] || { echo "Beauty changed when it was cut down" >&2; exit 1; }
 
-# Servers often have the driver but not Vulkan's loader.
-loader=$(PATH="$PATH:/sbin" ldconfig -p | awk '/libvulkan.so.1 / { path = $NF } END { print path }')
-[ -z "$loader" ] || cp -L "$loader" "$stage/lib/"
+# Servers often have NVIDIA's Vulkan driver, but not the loaders that it needs.
+PATH="$PATH:/sbin" ldconfig -p | awk '$1 ~ /^lib(vulkan|EGL|GL|GLX|GLESv2|GLdispatch|OpenGL)\.so\.[0-9]$/ { print $NF }' |
+  xargs -r cp -L -t "$stage/lib"
 cp "$seqrec" benches/gpu/run.sh benches/pytorch/{batches,compare,models,train}.py "$stage/"
 tar -C "$stage/.." -cJf gpu-bundle/seqrec-gpu.tar.xz seqrec-gpu
 ls -l gpu-bundle/seqrec-gpu.tar.xz

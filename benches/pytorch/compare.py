@@ -1,8 +1,8 @@
 """Times a training step of seqrec and of the PyTorch reference, in turn, and prints the ratios.
 
 Both sides use length 50, width 50, 32-bit floats, and seqrec's preset for dropout, L2 and negatives. SeTsRec runs
-without pseudo items. A step includes building its batch, and not warming up or compiling. The ratio is against the
-fastest of PyTorch's variants. Run this on an idle machine.
+without pseudo items. Warming up and compiling are not timed. Building batches is, except for PyTorch on a GPU. The
+ratio is against the fastest of PyTorch's variants. Run this on an idle machine.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,11 +52,22 @@ class Case:
 class Peer:
     """A PyTorch process that warms up once, and then waits to be timed."""
 
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], warm_up_limit: float) -> None:
         self.process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.deadline = threading.Timer(warm_up_limit, self.process.kill)
+        self.deadline.daemon = True
+        self.first_line = ""
+        self.reader = threading.Thread(target=self.wait_for_warm_up, daemon=True)
+        self.deadline.start()
+        self.reader.start()
+
+    def wait_for_warm_up(self) -> None:
+        self.first_line = self.process.stdout.readline()
+        self.deadline.cancel()
 
     def is_ready(self) -> bool:
-        return self.process.stdout.readline().strip() == "ready"
+        self.reader.join()
+        return self.first_line.strip() == "ready"
 
     def time(self, seconds: float) -> Timing:
         print(seconds, file=self.process.stdin, flush=True)
@@ -109,7 +121,8 @@ def start_peers(case: Case, options: argparse.Namespace) -> dict[str, Peer]:
     command = [sys.executable, str(Path(__file__).with_name("train.py")), file, f"--model={case.model}", "--timer"]
     command += [f"--dropout={preset['model']['dropout']}", f"--l2={preset['train']['l2']}", f"--batch={case.batch}"]
     command += [f"--popularity={preset['train']['popularity']}", f"--threads={options.threads}"]
-    return {name: Peer([*command, f"--device={options.torch_device}", *VARIANTS[name]]) for name in options.variants}
+    command += [f"--device={options.torch_device}"]
+    return {name: Peer(command + VARIANTS[name], options.warm_up_limit) for name in options.variants}
 
 
 def compare(case: Case, peers: dict[str, Peer], options: argparse.Namespace) -> list[float]:
@@ -128,7 +141,8 @@ def compare(case: Case, peers: dict[str, Peer], options: argparse.Namespace) -> 
         ours, verdict = median[device], "software"
         if not ours.is_software:
             ratios.append(best.ms_per_step / ours.ms_per_step)
-            verdict = f"{ratios[-1]:.1f}x"
+            # The variant that failed might have been the fastest.
+            verdict = ("" if len(peers) == len(options.variants) else "at most ") + f"{ratios[-1]:.1f}x"
         cells = [case.dataset, f"`{case.model}`", case.batch, device, f"{ours.ms_per_step:.2f}", *theirs, verdict]
         print("|", " | ".join(map(str, cells)), f"| {ours.megabytes:.0f} | {best.megabytes:.0f} |", flush=True)
     return ratios
@@ -148,6 +162,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=2, help="how long PyTorch is timed in each round")
     parser.add_argument("--epochs", type=int, help="how many epochs of seqrec are timed in each round")
     parser.add_argument("--together", type=int, default=1, help="cases whose PyTorch processes warm up at once")
+    parser.add_argument("--warm-up-limit", type=float, default=1800, help="seconds; a slower variant counts as failed")
     parser.add_argument("--program", help="a seqrec that is already built")
     options = parser.parse_args()
     if len({device == "cpu" for device in options.device}) > 1:

@@ -93,7 +93,7 @@ def main() -> None:
             for weight in model.parameters():
                 weight += 0.1 * torch.randn_like(weight)
         states = model(batch).flatten(0, 1)[slots]
-        loss = binary_loss(states, targets, model.items, negatives)
+        loss = binary_loss(states, targets, model.items, torch.from_numpy(negatives))
         loss.backward()
 
         arrays = {"output": states.detach(), "loss": loss.detach().reshape(1, 1)}

@@ -14,6 +14,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -79,8 +80,8 @@ def draw_negatives(items: int, owners: np.ndarray, sequences: Histories, cumulat
     return negatives
 
 
-def binary_loss(states: Tensor, targets: Tensor, table: Tensor, negatives: np.ndarray) -> Tensor:
-    pairs = torch.stack([targets, send(negatives, targets.device)])
+def binary_loss(states: Tensor, targets: Tensor, table: Tensor, negatives: Tensor) -> Tensor:
+    pairs = torch.stack([targets, negatives])
     positive, negative = (states * F.embedding(pairs, table)).sum(-1)
     return (F.softplus(-positive) + F.softplus(negative)).mean()
 
@@ -109,6 +110,23 @@ def compiled(model: nn.Module, c: Namespace) -> nn.Module:
     return torch.compile(model, dynamic=False, mode="reduce-overhead" if c.device.startswith("cuda") else None)
 
 
+def batches(
+    sequences: Histories, windows: Histories, cumulative: np.ndarray, c: Namespace
+) -> Iterator[SimpleNamespace]:
+    """An epoch's batches, with their negatives. `windows` are the sequences' last ones."""
+    examples = list(zip(sequences, windows))
+    if c.all_windows:
+        examples = [(s, w) for s in sequences for w in cut(s, c.max_len)]
+    order = np.random.permutation(len(examples))
+    for start in range(0, len(order), c.batch):
+        users, chosen = zip(*(examples[e] for e in order[start : start + c.batch]))
+        batch = collate(chosen, c.max_len, c.layout == "packed", c.device)
+        if c.loss == "bce":
+            batch.negatives = send(draw_negatives(len(cumulative), batch.real_owners, users, cumulative), c.device)
+        batch.is_last = start + c.batch >= len(order)
+        yield batch
+
+
 def steps(
     model: nn.Module, sequences: Histories, pseudo: list[int], popularity: Tensor, c: Namespace
 ) -> Iterator[bool]:
@@ -117,28 +135,24 @@ def steps(
     others = [p for p in model.parameters() if not any(p is t for t in tables)]
     groups = [{"params": tables, "weight_decay": 2 * c.l2}, {"params": others}]
     optimizer = torch.optim.Adam(groups, c.lr, betas=(0.9, 0.98), fused=True)
-    examples = [(s, window(s, c.max_len, p)) for s, p in zip(sequences, pseudo)]
+    windows = [window(s, c.max_len, p) for s, p in zip(sequences, pseudo)]
     cumulative = (popularity.double() / popularity.sum()).cumsum(0).numpy()
     forward = compiled(model, c) if c.compile else model
+    # Workers could hide batch building behind a GPU's work. Repeating one epoch is the best that they could do.
+    ready = list(batches(sequences, windows, cumulative, c)) if c.timer and c.device != "cpu" else None
     while True:
         model.train()
-        if c.all_windows:
-            examples = [(s, w) for s in sequences for w in cut(s, c.max_len)]
-        order = np.random.permutation(len(examples))
-        for start in range(0, len(order), c.batch):
-            users, windows = zip(*(examples[e] for e in order[start : start + c.batch]))
-            batch = collate(windows, c.max_len, c.layout == "packed", c.device)
+        for batch in ready or batches(sequences, windows, cumulative, c):
             states = forward(batch).flatten(0, 1).index_select(0, batch.real)
             targets = batch.targets.flatten()[batch.real]
             if c.loss == "softmax":
                 loss = softmax_loss(states, targets, model.items, c.samples)
             else:
-                negatives = draw_negatives(len(model.items), batch.real_owners, users, cumulative)
-                loss = binary_loss(states, targets, model.items, negatives)
+                loss = binary_loss(states, targets, model.items, batch.negatives)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            yield start + c.batch >= len(order)
+            yield batch.is_last
 
 
 def add_pseudo_history(histories: Histories, items: int, c: Namespace) -> tuple[Histories, list[int]]:

@@ -4,9 +4,12 @@ use std::panic;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use seqrec::{Device, DeviceInfo, Unavailable};
+use seqrec::{Device, DeviceError, DeviceInfo, Unavailable};
 
 use crate::output::note;
+
+/// How the names of the threads that compile and launch kernels begin.
+const DEVICE_THREAD: &str = "DSD-";
 
 #[derive(Args)]
 pub struct ComputeArgs {
@@ -58,7 +61,15 @@ pub fn open(list: &str) -> Result<Vec<Device>, Unavailable> {
     let printing = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
     let devices = seqrec::devices_named(list);
-    panic::set_hook(printing);
+    panic::set_hook(Box::new(move |panic| {
+        // CubeCL would drop the launch and go on, and results would be whatever was in memory.
+        if std::thread::current().name().is_some_and(|name| name.starts_with(DEVICE_THREAD)) {
+            let cause = DeviceError::of(panic.payload_as_str().unwrap_or("no reason was given"));
+            note(format_args!("error: {cause}. Use another --device; --resume continues a run"));
+            std::process::exit(1);
+        }
+        printing(panic);
+    }));
     devices
 }
 
@@ -69,10 +80,7 @@ pub fn describe(devices: &[Device]) -> String {
 }
 
 /// Adds advice to an error of a device, and leaves any other as it is.
-pub fn advise(
-    error: seqrec::Error,
-    advice: impl FnOnce(&seqrec::DeviceError) -> String,
-) -> anyhow::Error {
+pub fn advise(error: seqrec::Error, advice: impl FnOnce(&DeviceError) -> String) -> anyhow::Error {
     match &error {
         seqrec::Error::Device(cause) => anyhow!("{cause}. {}", advice(cause)),
         _ => error.into(),

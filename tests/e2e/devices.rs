@@ -41,6 +41,7 @@ fn a_device_that_cannot_be_had_is_refused_by_every_command() {
             }
         }
     }
+    sandbox.refuses("check --device cpu", "nothing was checked");
     assert!(sandbox.list("runs").is_empty());
 }
 

@@ -12,7 +12,7 @@ use crate::sandbox::{QUICK, Sandbox, movielens};
 fn skip(reason: impl std::fmt::Display) {
     assert!(std::env::var_os("CI").is_none(), "CI may not skip this: {reason}");
     // Unlike `eprintln!`, this shows when the test passes.
-    writeln!(std::io::stderr(), "SKIPPED: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {reason}");
 }
 
 fn gpus() -> Vec<DeviceInfo> {

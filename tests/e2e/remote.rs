@@ -55,8 +55,9 @@ fn a_server_that_dies_ends_the_run_with_a_checkpoint() {
         notes.read_to_string(&mut rest).unwrap();
         assert_eq!(run.wait().unwrap().code(), Some(1), "{rest}");
         let said: Vec<_> = rest.lines().filter(|line| !line.starts_with("epoch ")).collect();
-        let is_clear =
-            |line: &str| line.starts_with("error: the device failed") && line.contains("--resume");
+        let is_clear = |line: &str| {
+            line.contains("the connection to its server was lost") && line.contains("--resume")
+        };
         assert!(matches!(said[..], [line] if is_clear(line)), "{rest}");
 
         // Epoch 3 is not one that is validated, so only the failure can have saved it.

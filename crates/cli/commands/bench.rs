@@ -96,8 +96,12 @@ pub fn run(args: &BenchArgs) -> Result<()> {
                 .args(["--case", &number.to_string(), &device])
                 .stderr(Stdio::inherit())
                 .output()?;
-            match serde_json::from_slice(&output.stdout) {
-                Ok(row) => rows.push(row),
+            match serde_json::from_slice::<Measurement>(&output.stdout) {
+                Ok(row) => {
+                    let software = if row.is_software { ", on a software adapter" } else { "" };
+                    note(format_args!("  {:.2} ms a step{software}", row.ms_per_step));
+                    rows.push(row);
+                }
                 Err(_) => failures += 1,
             }
         }

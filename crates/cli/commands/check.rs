@@ -34,6 +34,10 @@ pub fn run(args: &CheckArgs) -> Result<()> {
         for setting in ["data.dataset=demo", &format!("model.name={model}"), "train.epochs=2"] {
             overrides.set(setting)?;
         }
+        // CUDA pads rows of this width, and they end in the middle of the kernels' tiles.
+        if !model.eq_ignore_ascii_case("pop") {
+            overrides.set("model.dim=50")?;
+        }
         presets::resolve(&overrides)
     });
     let configs = configs.collect::<Result<Vec<_>>>()?;
@@ -41,6 +45,10 @@ pub fn run(args: &CheckArgs) -> Result<()> {
         demo_log().into_dataset(&Filter { max_users: Some(USERS), ..Filter::default() })?;
 
     args.compute.install(|devices| {
+        ensure!(
+            device_names(devices) != "cpu",
+            "nothing was checked, as the device is the CPU itself: name another with --device"
+        );
         note(format_args!("Comparing {} with the CPU", describe(devices)));
         let check = |config| check_parity(config, &dataset, &devices[0], &devices[1..]);
         let results = configs.iter().map(check).collect::<Result<Vec<_>, _>>()?;

@@ -21,9 +21,14 @@ impl DeviceError {
     /// Sums up one of Burn's errors. They are text: causes within causes, and backtraces.
     pub fn of(error: impl Display) -> Self {
         let text = error.to_string();
-        let allocations = ["out of device memory", "out of memory", "can't allocate"];
+        let allocations =
+            ["out of device memory", "out of memory", "out_of_memory", "can't allocate"];
         if allocations.iter().any(|phrase| text.to_lowercase().contains(phrase)) {
             return Self::OutOfMemory;
+        }
+        // The remote backend's way of saying so.
+        if text.contains("RecvError") {
+            return Self::Failed("the connection to its server was lost".to_owned());
         }
         let deepest = text.rsplit("Caused by:").next().unwrap_or_default();
         Self::Failed(deepest.trim().lines().next().unwrap_or_default().to_owned())

@@ -55,7 +55,7 @@ struct Pair {
 
 #[cube]
 fn pair(layout: &Layout, tile: usize) -> Pair {
-    let blocks = (layout.events + LANES - 1) / LANES;
+    let blocks = layout.events.div_ceil(LANES);
     let (top, lane) = (CUBE_POS % blocks * LANES, UNIT_POS as usize % LANES);
     let (row, head) = (top + UNIT_POS as usize / LANES, CUBE_POS / blocks);
     let is_real = row < layout.events && head < layout.heads;

@@ -75,7 +75,7 @@ fn forward_kernel(
     width: usize,
     #[comptime] activation: Activation,
 ) {
-    let across = (width + SIDE - 1) / SIDE;
+    let across = width.div_ceil(SIDE);
     let (top, leftmost) = (CUBE_POS / across * SIDE, CUBE_POS % across * SIDE);
     let mut left = Shared::<[f32]>::new_slice(comptime!(DEPTH * PITCH));
     let mut right = Shared::<[f32]>::new_slice(comptime!(DEPTH * PITCH));
@@ -146,7 +146,7 @@ fn backward_kernel(
 ) {
     let is_for_x = CUBE_POS < x_cubes;
     let (rows, cols) = (select(is_for_x, x.rows, x.cols + 1), select(is_for_x, x.cols, grad.cols));
-    let (down, across) = ((rows + SIDE - 1) / SIDE, (cols + SIDE - 1) / SIDE);
+    let (down, across) = (rows.div_ceil(SIDE), cols.div_ceil(SIDE));
     let tile = select(is_for_x, CUBE_POS, CUBE_POS - x_cubes);
     let (part, top, leftmost) =
         (tile / across / down, tile / across % down * SIDE, tile % across * SIDE);

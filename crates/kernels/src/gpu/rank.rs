@@ -30,7 +30,7 @@ struct Tile {
 impl Tile {
     /// This cube's query, and the first and the end of its columns.
     fn share(&self) -> (usize, usize, usize) {
-        let stretches = (self.products.cols + STRETCH - 1) / STRETCH;
+        let stretches = self.products.cols.div_ceil(STRETCH);
         let (query, first) = (CUBE_POS / stretches, CUBE_POS % stretches * STRETCH);
         let end = select(query < self.products.rows, min(first + STRETCH, self.products.cols), 0);
         (query, first, end)

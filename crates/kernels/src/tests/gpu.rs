@@ -22,7 +22,7 @@ pub(super) fn on_each_gpu(mut check: impl FnMut(&Device)) {
             if device.is_none() {
                 assert!(std::env::var_os("CI").is_none(), "CI must have a {name} device");
                 // Unlike `eprintln!`, this shows when the test passes.
-                writeln!(std::io::stderr(), "SKIPPED: no {name} device to check").unwrap();
+                let _ = writeln!(std::io::stderr(), "SKIPPED: no {name} device to check");
             }
             device
         });

@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 
 use burn::tensor::{Device, Tensor};
-use seqrec_kernels::{cpu, is_cpu, to_host};
+use seqrec_kernels::{DeviceError, cpu, is_cpu, to_host};
 use serde::Serialize;
 
 use self::name::Name;
@@ -37,6 +37,8 @@ pub enum Unavailable {
     NoSuchIndex { name: String, last: String },
     #[error("{name} does not work ({cause}): {remedy}, or use --device cpu")]
     Broken { name: String, cause: String, remedy: &'static str },
+    #[error("{0} has no free memory: stop what is using it, or use --device cpu")]
+    Full(String),
     #[error("{0} is named twice")]
     Repeated(String),
 }
@@ -151,8 +153,13 @@ fn open(name: Name) -> Result<Device, Unavailable> {
     let start_and_try = || {
         let started: Opened = start()?;
         let one = Tensor::<1>::from_floats([1.0], &started.device);
-        to_host(one.clone() + one).map_err(|cause| name.broken(cause))?;
-        Ok(started)
+        // A kernel whose compiler panics is dropped without an error, so the answer is looked at.
+        match to_host(one.clone() + one) {
+            Ok(sum) if sum == [2.0] => Ok(started),
+            Ok(_) => Err(name.broken("it cannot run kernels")),
+            Err(DeviceError::OutOfMemory) => Err(Unavailable::Full(name.to_string())),
+            Err(cause) => Err(name.broken(cause)),
+        }
     };
     let started = catch_unwind(AssertUnwindSafe(start_and_try)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str);
@@ -185,6 +192,9 @@ impl Name {
     }
 
     fn broken(&self, cause: impl std::fmt::Display) -> Unavailable {
+        if DeviceError::of(&cause) == DeviceError::OutOfMemory {
+            return Unavailable::Full(self.to_string());
+        }
         let cause = cause.to_string().lines().next().unwrap_or_default().to_owned();
         Unavailable::Broken { name: self.to_string(), cause, remedy: self.remedy() }
     }
