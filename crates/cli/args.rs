@@ -10,7 +10,9 @@ use seqrec::data::KnownDataset;
 use seqrec::data::files::Download;
 use seqrec::{DataSettings, DataStore, Overrides, SeenItems};
 
-use crate::commands::{bench::BenchArgs, check::CheckArgs, serve_device::ServeArgs};
+use crate::commands::{
+    bench::BenchArgs, check::CheckArgs, serve_device::ServeArgs, similar::SimilarArgs,
+};
 use crate::compute::ComputeArgs;
 
 /// Time-aware next-item recommendation: TLSTSRec, SeTsRec and their parents.
@@ -38,6 +40,8 @@ pub enum Command {
   seqrec recommend model.seqrec --history leek-1a@2024-03-01,leek-1c@2024-03-02,leek-1b@2024-04-20
   seqrec recommend model.seqrec --log demo --user 7 -k 5")]
     Recommend(RecommendArgs),
+    /// List the items that are most like an item
+    Similar(SimilarArgs),
     /// Count a dataset's events, users and items, before and after its filter
     Inspect(InspectArgs),
     /// Download a dataset
@@ -54,6 +58,13 @@ pub enum Command {
     Check(CheckArgs),
     /// Let other machines compute on this one's devices. There is no authentication
     ServeDevice(ServeArgs),
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = "Example, for ~/.bashrc:
+  source <(seqrec completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -122,6 +133,12 @@ pub struct RecommendArgs {
     /// How many items
     #[arg(short, long = "top", default_value = "10")]
     pub k: NonZeroUsize,
+    /// Choose among these items only
+    #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
+    pub allow: Option<Vec<String>>,
+    /// Never recommend these items
+    #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
+    pub deny: Option<Vec<String>>,
     #[command(flatten)]
     pub seen: SeenArgs,
     #[command(flatten)]

@@ -25,6 +25,8 @@ fn main() -> ExitCode {
         Command::Train(args) => commands::train::run(&args),
         Command::Evaluate(args) => commands::evaluate::run(&args),
         Command::Recommend(args) => commands::recommend::run(&args),
+        Command::Similar(args) => commands::similar::run(&args),
+        Command::Completions { shell } => commands::completions::run(shell),
         Command::Inspect(args) => commands::inspect::run(&args),
         Command::Fetch(args) => commands::fetch::run(&args),
         Command::Models(args) => commands::models::run(&args),

@@ -3,7 +3,9 @@
 use comfy_table::{CellAlignment, Table};
 use seqrec::data::{Counts, Dataset, KnownDataset};
 use seqrec::eval::Metrics;
-use seqrec::{Evaluation, SeenItems};
+use seqrec::{Evaluation, SeenItems, Suggestion};
+
+use crate::output::as_text;
 
 /// A table without borders, whose first `text_columns` are to the left and the rest to the right.
 pub fn table<const N: usize>(
@@ -20,6 +22,14 @@ pub fn table<const N: usize>(
         }
     }
     table.trim_fmt()
+}
+
+/// Ranked items, with the name of what they are ranked by.
+pub fn suggestions(measure: &str, items: &[Suggestion]) -> String {
+    let rows = items.iter().zip(1..).map(|(suggestion, rank)| {
+        [format!("{rank}"), as_text(&suggestion.item), format!("{:.4}", suggestion.score)]
+    });
+    table(["rank", "item", measure], 2, rows)
 }
 
 /// A dataset's size before and after its filter, beside the published size.

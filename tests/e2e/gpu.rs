@@ -78,14 +78,20 @@ fn model_files_and_checkpoints_move_between_devices() {
                 );
             }
         }
-        let [actual, expected] = [&gpu[..], "cpu"].map(|device| {
-            let ask = "recommend moved/model.seqrec --history 3@100,4@9000 -k 99";
-            sandbox.json(&format!("{ask} --device {device}"))["items"].as_array().unwrap().clone()
-        });
-        assert_eq!((actual.len(), expected.len()), (38, 38));
-        for (actual, expected) in actual.iter().zip(&expected) {
-            assert_eq!(actual["item"], expected["item"]);
-            assert_near(&actual["score"], &expected["score"]);
+        for (ask, count) in [
+            ("recommend moved/model.seqrec --history 3@100,4@9000 --deny 5,6", 36),
+            ("recommend moved/model.seqrec --history 3@100,4@9000 --allow 4,5,6", 2),
+            ("similar moved/model.seqrec 3", 39),
+        ] {
+            let [actual, expected] = [&gpu[..], "cpu"].map(|device| {
+                let answer = sandbox.json(&format!("{ask} -k 99 --device {device}"));
+                answer["items"].as_array().unwrap().clone()
+            });
+            assert_eq!((actual.len(), expected.len()), (count, count));
+            for (actual, expected) in actual.iter().zip(&expected) {
+                assert_eq!(actual["item"], expected["item"]);
+                assert_near(&actual["score"], &expected["score"]);
+            }
         }
     }
 }

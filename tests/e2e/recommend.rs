@@ -4,7 +4,8 @@ use std::process::Stdio;
 
 use seqrec::data::{KnownDataset, LeaveOneOut, Stage};
 use seqrec::eval::Metrics;
-use seqrec::{DataSettings, DataStore, Device, Recommender, Request, Timestamp};
+use seqrec::models::{AnyModel, Model};
+use seqrec::{DataSettings, DataStore, Device, ItemList, Recommender, Request, Timestamp};
 use serde_json::{Value, json};
 
 use crate::sandbox::{QUICK, Sandbox, movielens, rows};
@@ -183,4 +184,92 @@ fn a_recommender_can_be_shared_between_threads() {
             scope.spawn(|| assert_eq!(recommender.recommend(&request).unwrap(), expected));
         }
     });
+}
+
+#[test]
+fn lists_apply_before_the_best_are_chosen_and_change_no_score() {
+    // This model has a prior, and gives a short history pseudo events.
+    let (sandbox, _) = trained("setsrec --set model.reverse_epochs=1");
+    let recommender = Recommender::load(sandbox.path("run/model.seqrec"), &Device::flex()).unwrap();
+    let ids = |step| (0..40).step_by(step).map(|id: u32| id.to_string()).chain(["new".to_owned()]);
+    let [even, thirds, none]: [ItemList; 3] =
+        [ids(2).collect(), ids(3).collect(), ids(1).take(0).collect()];
+    let (mut requests, mut expected) = (Vec::new(), Vec::new());
+    // The second history gets the popularity fallback.
+    for history in ["4", "new"] {
+        let plain = Request::new([(history, Timestamp::from_micros(0))]).top(5);
+        let all = recommender.recommend(&plain.clone().top(99)).unwrap().items;
+        let mut case = |request, keeps: fn(u32) -> bool| {
+            let kept = all.iter().filter(|each| keeps(each.item.parse().unwrap()));
+            expected.push(kept.take(5).cloned().collect::<Vec<_>>());
+            requests.push(request);
+        };
+        case(plain.clone().allow(&even), |id| id % 2 == 0);
+        case(plain.clone().allow(&thirds), |id| id % 3 == 0);
+        case(plain.clone().deny(&even), |id| id % 2 != 0);
+        case(plain.clone().allow(&even).deny(&thirds), |id| id % 2 == 0 && id % 3 != 0);
+        case(plain.clone().allow(&none), |_| false);
+        case(plain.deny(&none), |_| true);
+    }
+    let answers = recommender.recommend_all(&requests).unwrap();
+    assert_eq!(answers.into_iter().map(|answer| answer.items).collect::<Vec<_>>(), expected);
+
+    let ask = "recommend run/model.seqrec --history 4@1 --allow 4,6,8,nine --deny 6 --json";
+    let (answer, notes) = sandbox.succeeds(ask);
+    assert_eq!(items(&answer.parse().unwrap()), ["8"]);
+    assert!(notes.contains("Ignored in --allow, as unknown to the model: nine"), "{notes}");
+}
+
+#[test]
+fn similar_items_are_ranked_by_cosine() {
+    let sandbox = Sandbox::empty();
+    // Item 77 is only ever a test target.
+    let mut log = rows(120, 40);
+    log.extend((0..5).map(|user| (user, 77, 2_000_000_000)));
+    sandbox.write("datasets/ml-1m/ratings.dat", movielens(&log));
+    sandbox.json(&format!("train ml-1m --model sasrec {QUICK} --out run"));
+    let recommender = Recommender::load(sandbox.path("run/model.seqrec"), &Device::flex()).unwrap();
+    let table = seqrec::kernels::to_host(recommender.model().output_table()).unwrap();
+    let vector = |id: &str| &table[8 * recommender.items().get(id).unwrap().index()..][..8];
+    let dot = |a, b| vector(a).iter().zip(vector(b)).map(|(a, b)| a * b).sum::<f32>();
+
+    let answer = sandbox.json("similar run/model.seqrec 7 -k 99");
+    let scores =
+        answer["items"].as_array().unwrap().iter().map(|each| each["score"].as_f64().unwrap());
+    assert!(scores.clone().is_sorted_by(|a, b| a >= b) && items(&answer).len() == 39);
+    for (item, score) in items(&answer).into_iter().zip(scores) {
+        let cosine = dot("7", item) / (dot("7", "7") * dot(item, item)).sqrt();
+        assert!(!["7", "77"].contains(&item) && (f64::from(cosine) - score).abs() < 1e-5, "{item}");
+    }
+    sandbox.refuses("similar run/model.seqrec 07", "does not know the item \"07\"");
+    sandbox.refuses("similar run/model.seqrec 77", "has no training event");
+    sandbox.json("train ml-1m --model pop --out pop");
+    sandbox.refuses("similar pop/model.seqrec 7", "no item vectors");
+}
+
+#[test]
+fn a_module_is_taken_out_of_a_model_file_changed_and_saved_again() {
+    let load = |sandbox: &Sandbox| {
+        Recommender::load(sandbox.path("run/model.seqrec"), &Device::flex()).unwrap()
+    };
+    let [first, second, deeper] =
+        ["tlstsrec", "tlstsrec --seed 1", "tlstsrec --set model.decoder_blocks=3"]
+            .map(|model| trained(model).0);
+    let AnyModel::TlstsRec(module) = load(&second).model().clone() else { panic!("another model") };
+    load(&first).with_weights(&module).unwrap().save(first.path("changed.seqrec")).unwrap();
+
+    let ask =
+        |sandbox: &Sandbox, file| sandbox.json(&format!("recommend {file} --history 4@1,5@900"));
+    assert_eq!(ask(&first, "changed.seqrec"), ask(&second, "run/model.seqrec"));
+    assert_ne!(ask(&first, "changed.seqrec"), ask(&first, "run/model.seqrec"));
+    let refusal = load(&first).with_weights(load(&deeper).model()).unwrap_err().to_string();
+    assert!(refusal.contains("not of this model's kind and size"), "{refusal}");
+}
+
+#[test]
+fn completions_know_the_commands_and_options() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let (script, _) = Sandbox::empty().succeeds(&format!("completions {shell}"));
+        assert!(script.contains("serve-device") && script.contains("max-time"), "{shell}");
+    }
 }

@@ -2,10 +2,12 @@
 
 pub mod bench;
 pub mod check;
+pub mod completions;
 pub mod evaluate;
 pub mod fetch;
 pub mod inspect;
 pub mod models;
 pub mod recommend;
 pub mod serve_device;
+pub mod similar;
 pub mod train;

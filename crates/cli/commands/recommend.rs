@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use seqrec::data::{Filter, UserId};
 use seqrec::models::Architecture;
-use seqrec::{Config, Recommendations, Recommender, Request, SeenItems, Timestamp};
+use seqrec::{Config, ItemList, Recommendations, Recommender, Request, SeenItems, Timestamp};
 use serde::Serialize;
 
 use crate::args::{RecommendArgs, data_named};
 use crate::output::{as_text, note, print, print_json};
 use crate::progress::Reporter;
-use crate::tables::table;
+use crate::tables::suggestions;
 
 /// Users are answered this many at a time, so that output starts early and memory stays flat.
 const USERS_AT_ONCE: usize = 2048;
@@ -20,7 +20,9 @@ pub fn run(args: &RecommendArgs) -> Result<()> {
     args.compute.install_one(|device| {
         let recommender = Recommender::load(&args.model_file, device)?;
         let seen_items = args.seen.or(recommender.eval_settings().seen_items);
-        let printer = Printer { args, recommender, seen_items };
+        let allowed = item_list("--allow", &args.allow, &recommender);
+        let denied = item_list("--deny", &args.deny, &recommender);
+        let printer = Printer { args, recommender, seen_items, allowed, denied };
         match &args.log {
             Some(log) => printer.for_log(log),
             None => printer.for_history(args.history.as_deref().unwrap_or_default()),
@@ -28,10 +30,25 @@ pub fn run(args: &RecommendArgs) -> Result<()> {
     })
 }
 
+/// Says which ids are unknown, since a mistyped one would otherwise go unnoticed.
+fn item_list(option: &str, ids: &Option<Vec<String>>, model: &Recommender) -> Option<ItemList> {
+    let ids = ids.as_ref()?.iter().map(|id| id.trim()).filter(|id| !id.is_empty());
+    let unknown: Vec<_> = ids.clone().filter(|id| model.items().get(id).is_none()).collect();
+    if !unknown.is_empty() {
+        note(format_args!(
+            "Ignored in {option}, as unknown to the model: {}",
+            as_text(&unknown.join(", "))
+        ));
+    }
+    Some(ids.collect())
+}
+
 struct Printer<'a> {
     args: &'a RecommendArgs,
     recommender: Recommender,
     seen_items: SeenItems,
+    allowed: Option<ItemList>,
+    denied: Option<ItemList>,
 }
 
 impl Printer<'_> {
@@ -78,7 +95,8 @@ impl Printer<'_> {
     }
 
     fn complete(&self, request: Request) -> Request {
-        request.top(self.args.k.get()).seen_items(self.seen_items)
+        let request = request.top(self.args.k.get()).seen_items(self.seen_items);
+        self.denied.iter().fold(self.allowed.iter().fold(request, Request::allow), Request::deny)
     }
 
     fn state_rule(&self) {
@@ -115,10 +133,7 @@ impl Printer<'_> {
                 "The history has no known item, so these are the most popular items.".to_owned(),
             );
         }
-        let rows = answer.items.iter().zip(1..).map(|(suggestion, rank)| {
-            [format!("{rank}"), as_text(&suggestion.item), format!("{:.4}", suggestion.score)]
-        });
-        lines.push(table(["rank", "item", "score"], 2, rows));
+        lines.push(suggestions("score", &answer.items));
         Ok(print(lines.join("\n"))?)
     }
 }

@@ -35,6 +35,10 @@ fn rows(sets: &[ItemSet]) -> Vec<Vec<u32>> {
 }
 
 impl Ranker for DeviceRanker {
+    fn catalogue(&self) -> (&Tensor<2>, Option<&[f32]>) {
+        (&self.table, self.offsets.as_deref())
+    }
+
     fn arrange(&self, queries: Tensor<2>) -> Result<Tensor<2>, ScoreError> {
         Ok(queries)
     }

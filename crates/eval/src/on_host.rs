@@ -88,6 +88,10 @@ impl HostRanker {
 }
 
 impl Ranker for HostRanker {
+    fn catalogue(&self) -> (&Tensor<2>, Option<&[f32]>) {
+        (&self.table, self.offsets.as_deref())
+    }
+
     fn arrange(&self, queries: Tensor<2>) -> Result<Tensor<2>, ScoreError> {
         // This lays the transpose out once, for all tiles.
         Ok(copied(queries.transpose(), &self.table.device())?)

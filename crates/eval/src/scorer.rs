@@ -43,6 +43,9 @@ pub struct Scorer<M> {
 
 /// Compares a few users' queries with the catalogue. Each list has one entry for each user.
 pub(crate) trait Ranker: Debug + Send + Sync {
+    /// The `[items, dim]` table where it is ranked, and what is added to each item's scores.
+    fn catalogue(&self) -> (&Tensor<2>, Option<&[f32]>);
+
     /// Turns `[users, dim]` queries into those that the other methods take.
     fn arrange(&self, queries: Tensor<2>) -> Result<Tensor<2>, ScoreError>;
 
@@ -80,7 +83,27 @@ impl<M: Model> Scorer<M> {
     /// `prior` has a number for each item, to add to its scores. Minus infinity hides an item.
     pub fn new(model: &M, prior: Option<Vec<f32>>) -> Self {
         let model = model.valid();
-        Self { items: model.output_table().dims()[0], ranker: ranker(&model, prior), model }
+        let table = model.output_table();
+        let bias = model.output_bias().map(to_host).transpose();
+        let offsets = bias.map(|bias| {
+            bias.into_iter().chain(prior).reduce(|bias, prior| {
+                bias.iter().zip(prior).map(|(bias, prior)| bias + prior).collect()
+            })
+        });
+        Self { items: table.dims()[0], ranker: offsets.and_then(|all| ranker(table, all)), model }
+    }
+
+    /// A scorer that gives the same scores to `allowed`, and hides every other item.
+    pub fn restricted_to(&self, allowed: &ItemSet) -> Self {
+        let restricted = self.ranker.clone().and_then(|whole| {
+            let (table, known) = whole.catalogue();
+            let mut offsets = vec![f32::NEG_INFINITY; self.items];
+            for item in allowed.as_slice().iter().map(|item| item.index()) {
+                offsets[item] = known.map_or(0.0, |known| known[item]);
+            }
+            ranker(table.clone(), Some(offsets))
+        });
+        Self { model: self.model.clone(), items: self.items, ranker: restricted }
     }
 
     /// The model.
@@ -122,14 +145,9 @@ impl<M: Model> Scorer<M> {
     }
 }
 
-fn ranker(model: &impl Model, prior: Option<Vec<f32>>) -> Result<Arc<dyn Ranker>, DeviceError> {
-    let bias = model.output_bias().map(to_host).transpose()?;
-    let offsets = bias
-        .into_iter()
-        .chain(prior)
-        .reduce(|bias, prior| bias.iter().zip(prior).map(|(bias, prior)| bias + prior).collect());
-    Ok(match DeviceRanker::new(model.output_table(), &offsets) {
+fn ranker(table: Tensor<2>, offsets: Option<Vec<f32>>) -> Result<Arc<dyn Ranker>, DeviceError> {
+    Ok(match DeviceRanker::new(table.clone(), &offsets) {
         Some(ranker) => Arc::new(ranker),
-        None => Arc::new(HostRanker::new(model.output_table(), offsets)?),
+        None => Arc::new(HostRanker::new(table, offsets)?),
     })
 }

@@ -30,6 +30,14 @@ pub enum Error {
         LeaveOneOut::MIN_EVENTS
     )]
     NobodyToEvaluate,
+    #[error("the model does not know the item {0:?}")]
+    UnknownItem(String),
+    #[error("the item {0:?} has no training event, so the model has learnt nothing about it")]
+    UntrainedItem(String),
+    #[error("`{0}` has no item vectors: train another model")]
+    NoVectors(&'static str),
+    #[error("the module is not of this model's kind and size: {0}")]
+    OtherModule(String),
     #[error(transparent)]
     Unavailable(#[from] crate::Unavailable),
     #[error(transparent)]

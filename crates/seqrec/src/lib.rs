@@ -15,7 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The parts are re-exported for use in other Burn projects: [`data`], [`models`], [`eval`] and
+//! The parts are re-exported for use in other Burn projects: [`data`], [`kernels`], [`models`], [`eval`] and
 //! `train`. Work on the CPU is spread over the current rayon thread pool. The features `wgpu`,
 //! `cuda` and `remote` add devices, which [`device_named`] opens.
 
@@ -31,6 +31,7 @@ mod model_file;
 mod parity;
 mod recommender;
 mod request;
+mod similar;
 
 #[cfg(feature = "train")]
 pub use bench::{Benchmark, Measurement};
@@ -51,11 +52,12 @@ pub use experiment::{
 #[cfg(feature = "train")]
 pub use parity::{Parity, check_parity};
 pub use recommender::Recommender;
-pub use request::{Recommendations, Request, Suggestion};
+pub use request::{ItemList, Recommendations, Request, Suggestion};
 pub use seqrec_data as data;
 pub use seqrec_data::Timestamp;
 pub use seqrec_eval as eval;
 pub use seqrec_eval::SeenItems;
+pub use seqrec_kernels as kernels;
 pub use seqrec_kernels::{DeviceError, use_plain_definitions};
 pub use seqrec_models as models;
 #[cfg(feature = "train")]

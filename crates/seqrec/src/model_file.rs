@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use burn::module::Module;
 use burn::tensor::Device;
 use seqrec_data::{ItemId, TrainingStats, Vocabulary};
 use seqrec_eval::{Augmenter, EvalSettings};
 use seqrec_models::archive::{ArchiveError, Kind};
-use seqrec_models::{DeviceError, ModelConfig, ModelSettings, Weights};
+use seqrec_models::{DeviceError, ModelConfig, ModelSettings, Weights, parameters};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Recommender};
@@ -64,6 +65,20 @@ impl Recommender {
     /// Loads the bytes of a model file onto `device`.
     pub fn from_bytes(bytes: &[u8], device: &Device) -> Result<Self, Error> {
         KIND.decode(bytes).and_then(|content| Self::restore(content, device)).map_err(Error::Bytes)
+    }
+
+    /// This recommender with the weights of `module`: its own [`Self::model`], or the module inside
+    /// that, after further training. The item ids, the fitted constants and any reverse model stay.
+    pub fn with_weights(&self, module: &impl Module) -> Result<Self, Error> {
+        let weights = Weights::of(module)?;
+        let (given, needed) = (weights.0.len(), parameters(self.model()).len());
+        if given != needed {
+            return Err(Error::OtherModule(format!("it has {given} parameters, not {needed}")));
+        }
+        let model = weights.load_into(self.model().clone());
+        let model = model.map_err(|cause| Error::OtherModule(cause.to_string()))?;
+        let description = Description { chosen: None, ..self.description.clone() };
+        Ok(Self::new(description, &model, self.augmenter.clone()))
     }
 
     /// Writes a model file, atomically.

@@ -1,13 +1,15 @@
 //! Serving recommendations.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use seqrec_data::{Event, History, ItemId, Vocabulary};
+use seqrec_data::{Event, History, ItemId, ItemSet, Vocabulary};
 use seqrec_eval::{Augmenter, EvalSettings, ScoreError, ScoredItem, Scorer};
 use seqrec_models::{AnyModel, ModelSettings};
 
 use crate::model_file::Description;
-use crate::{Error, Recommendations, Request, Suggestion};
+use crate::{Error, ItemList, Recommendations, Request, Suggestion};
 
 /// A trained model with its item ids and fitted constants. It needs no data, and is `Send + Sync`.
 #[derive(Clone, Debug)]
@@ -83,23 +85,62 @@ impl Recommender {
     pub fn recommend_all(&self, requests: &[Request]) -> Result<Vec<Recommendations>, Error> {
         let (events, mut answers): (Vec<_>, Vec<_>) =
             requests.iter().map(|request| self.resolve(request)).unzip();
-        let (served, fallbacks): (Vec<usize>, _) =
-            (0..requests.len()).partition(|&n| !events[n].is_empty());
-        let longest = |among: &[usize]| among.iter().map(|&n| requests[n].top).max().unwrap_or(0);
+        // Lists are told apart by address, so that a shared one costs the same for any number.
+        let key = |list: &Option<ItemList>| list.as_ref().map(|list| Arc::as_ptr(&list.0).addr());
+        let (mut by_allowed, mut denied) = (BTreeMap::<_, Vec<usize>>::new(), BTreeMap::new());
+        for (n, request) in requests.iter().enumerate() {
+            by_allowed.entry(key(&request.allowed)).or_default().push(n);
+            denied.entry(key(&request.denied)).or_insert_with(|| self.known(&request.denied));
+        }
+        let denied: Vec<&[ItemId]> = requests
+            .iter()
+            .map(|request| {
+                denied[&key(&request.denied)].as_ref().map_or(&[][..], ItemSet::as_slice)
+            })
+            .collect();
 
-        let mut histories: Vec<_> = served.iter().map(|&n| History::new(&events[n])).collect();
-        augment(self.augmenter.as_ref(), &mut histories)?;
-        let hidden = |place: usize| answers[served[place]].seen_items.hidden(&histories[place]);
-        let lists = self.scorer.top_k(&histories, longest(&served), hidden)?;
-        let popular = self.most_popular(longest(&fallbacks));
+        for group in by_allowed.into_values() {
+            let allowed = self.known(&requests[group[0]].allowed);
+            let (served, fallbacks): (Vec<usize>, _) =
+                group.into_iter().partition(|&n| !events[n].is_empty());
+            let mut histories: Vec<_> = served.iter().map(|&n| History::new(&events[n])).collect();
+            augment(self.augmenter.as_ref(), &mut histories)?;
+            let hidden = |place: usize| {
+                let seen = answers[served[place]].seen_items.hidden(&histories[place]);
+                seen.as_slice().iter().chain(denied[served[place]]).copied().collect()
+            };
+            let restricted = allowed.as_ref().map(|allowed| self.scorer.restricted_to(allowed));
+            let longest = served.iter().map(|&n| requests[n].top).max().unwrap_or(0);
+            let scorer = restricted.as_ref().unwrap_or(&self.scorer);
+            for (&n, list) in served.iter().zip(scorer.top_k(&histories, longest, hidden)?) {
+                answers[n].items = self.named(list, requests[n].top);
+            }
 
-        for (&n, list) in served.iter().zip(&lists).chain(fallbacks.iter().map(|n| (n, &popular))) {
-            let named = list.iter().take(requests[n].top).map(|&ScoredItem { item, score }| {
-                Suggestion { item: self.items().name(item).to_owned(), score }
-            });
-            answers[n].items = named.collect();
+            let popular =
+                if fallbacks.is_empty() { Vec::new() } else { self.by_popularity(&allowed) };
+            for n in fallbacks {
+                let shown =
+                    popular.iter().filter(|each| denied[n].binary_search(&each.item).is_err());
+                answers[n].items = self.named(shown.copied(), requests[n].top);
+            }
         }
         Ok(answers)
+    }
+
+    fn known(&self, list: &Option<ItemList>) -> Option<ItemSet> {
+        list.as_ref().map(|list| list.0.iter().filter_map(|id| self.items().get(id)).collect())
+    }
+
+    pub(crate) fn named(
+        &self,
+        items: impl IntoIterator<Item = ScoredItem>,
+        count: usize,
+    ) -> Vec<Suggestion> {
+        let named = items.into_iter().take(count).map(|ScoredItem { item, score }| Suggestion {
+            item: self.items().name(item).to_owned(),
+            score,
+        });
+        named.collect()
     }
 
     /// A request's known events, and its answer but for the items.
@@ -119,14 +160,12 @@ impl Recommender {
         )
     }
 
-    fn most_popular(&self, count: usize) -> Vec<ScoredItem> {
-        if count == 0 {
-            return Vec::new();
-        }
-        let mut counts: Vec<_> = self.description.model.stats.item_counts.iter().zip(0..).collect();
+    fn by_popularity(&self, allowed: &Option<ItemSet>) -> Vec<ScoredItem> {
+        let counts = self.description.model.stats.item_counts.iter().zip((0..).map(ItemId));
+        let mut counts: Vec<_> = counts
+            .filter(|&(_, item)| allowed.as_ref().is_none_or(|set| set.contains(item)))
+            .collect();
         counts.sort_by_key(|&(events, _)| Reverse(events));
-        let best = counts.iter().take(count);
-        best.map(|&(&events, item)| ScoredItem { item: ItemId(item), score: events as f32 })
-            .collect()
+        counts.iter().map(|&(&events, item)| ScoredItem { item, score: events as f32 }).collect()
     }
 }

@@ -1,8 +1,20 @@
 //! What a recommender is asked, and what it answers.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::{SeenItems, Timestamp};
+
+/// Item ids to allow or deny. Clones share the list, and a batch of requests looks it up once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ItemList(pub(crate) Arc<[String]>);
+
+impl<S: Into<String>> FromIterator<S> for ItemList {
+    fn from_iter<I: IntoIterator<Item = S>>(ids: I) -> Self {
+        Self(ids.into_iter().map(Into::into).collect())
+    }
+}
 
 /// One user's history, and how many items to recommend.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,6 +22,8 @@ pub struct Request {
     pub(crate) history: Vec<(String, Timestamp)>,
     pub(crate) top: usize,
     pub(crate) seen_items: Option<SeenItems>,
+    pub(crate) allowed: Option<ItemList>,
+    pub(crate) denied: Option<ItemList>,
 }
 
 impl Request {
@@ -19,10 +33,10 @@ impl Request {
         let mut history: Vec<_> =
             history.into_iter().map(|(item, time)| (item.into(), time)).collect();
         history.sort_by_key(|&(_, time)| time);
-        Self { history, top: 10, seen_items: None }
+        Self { history, top: 10, seen_items: None, allowed: None, denied: None }
     }
 
-    /// Asks for `count` items. Fewer come back if the seen-item rule leaves fewer.
+    /// Asks for `count` items. Fewer come back if the lists and the seen-item rule leave fewer.
     pub fn top(self, count: usize) -> Self {
         Self { top: count, ..self }
     }
@@ -30,6 +44,16 @@ impl Request {
     /// Overrides the model's own rule for items that are already in the history.
     pub fn seen_items(self, rule: SeenItems) -> Self {
         Self { seen_items: Some(rule), ..self }
+    }
+
+    /// Chooses among these items only. Ids that the model does not know are ignored.
+    pub fn allow(self, items: &ItemList) -> Self {
+        Self { allowed: Some(items.clone()), ..self }
+    }
+
+    /// Never recommends these items, even if they are allowed.
+    pub fn deny(self, items: &ItemList) -> Self {
+        Self { denied: Some(items.clone()), ..self }
     }
 }
 
