@@ -2,7 +2,7 @@
 
 use std::panic;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Args;
 use seqrec::{Device, DeviceError, DeviceInfo, Unavailable};
 
@@ -77,12 +77,4 @@ pub fn open(list: &str) -> Result<Vec<Device>, Unavailable> {
 pub fn describe(devices: &[Device]) -> String {
     let described = devices.iter().map(|device| DeviceInfo::of(device).to_string());
     described.collect::<Vec<_>>().join(" and ")
-}
-
-/// Adds advice to an error of a device, and leaves any other as it is.
-pub fn advise(error: seqrec::Error, advice: impl FnOnce(&DeviceError) -> String) -> anyhow::Error {
-    match &error {
-        seqrec::Error::Device(cause) => anyhow!("{cause}. {}", advice(cause)),
-        _ => error.into(),
-    }
 }

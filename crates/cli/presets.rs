@@ -1,6 +1,7 @@
 //! The files in `configs/`, built into the program.
 
 use anyhow::{Context, Result};
+use seqrec::data::KnownDataset;
 use seqrec::{Config, Overrides};
 
 static PRESETS: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/configs");
@@ -12,4 +13,12 @@ pub fn resolve(overrides: &Overrides) -> Result<Config> {
     let preset = PRESETS.get_file(&name).and_then(|file| file.contents_utf8());
     let preset = Overrides::from_toml(preset.with_context(|| format!("no preset {name}"))?)?;
     Ok(defaults.with(&preset)?.with(overrides)?)
+}
+
+/// The preset of `model` on `dataset`, with `KEY=VALUE` settings on top.
+pub fn named(dataset: KnownDataset, model: &str, settings: &[String]) -> Result<Config> {
+    let names = [format!("data.dataset={dataset}"), format!("model.name={model}")];
+    let mut overrides = Overrides::default();
+    names.iter().chain(settings).try_for_each(|setting| overrides.set(setting))?;
+    resolve(&overrides)
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use seqrec::data::{Counts, KnownDataset, LeaveOneOut};
-use seqrec::{Benchmark, DeviceInfo, Measurement, Overrides, device_names};
+use seqrec::{Benchmark, DeviceInfo, Measurement, device_names};
 use serde_json::json;
 
 use crate::args::duration;
@@ -125,15 +125,12 @@ impl BenchArgs {
     }
 
     fn case(&self, model: &str, length: usize, batch_size: usize) -> Result<Benchmark> {
-        let mut settings =
-            vec![format!("data.dataset={}", self.preset), format!("model.name={model}")];
-        settings.push(format!("train.batch_size={batch_size}"));
+        let mut settings = vec![format!("train.batch_size={batch_size}")];
         settings.extend(
             (!model.eq_ignore_ascii_case("pop")).then(|| format!("model.max_len={length}")),
         );
-        let mut overrides = Overrides::default();
-        settings.iter().chain(&self.set).try_for_each(|setting| overrides.set(setting))?;
-        let config = presets::resolve(&overrides)?;
+        settings.extend_from_slice(&self.set);
+        let config = presets::named(self.preset, model, &settings)?;
 
         let (users, items) = (self.users.get(), self.items.get());
         // Two events are held out, and two more make one to train on.

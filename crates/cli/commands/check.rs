@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use seqrec::data::{Filter, demo_log};
+use seqrec::data::{Filter, KnownDataset, demo_log};
 use seqrec::models::ModelSettings;
-use seqrec::{Overrides, Parity, check_parity, device_names};
+use seqrec::{Parity, check_parity, device_names};
 use serde_json::json;
 
 use crate::compute::{ComputeArgs, describe};
@@ -30,15 +30,12 @@ pub struct CheckArgs {
 pub fn run(args: &CheckArgs) -> Result<()> {
     let all = ModelSettings::all().into_iter().map(|model| model.name().to_owned()).collect();
     let configs = (if args.model.is_empty() { &all } else { &args.model }).iter().map(|model| {
-        let mut overrides = Overrides::default();
-        for setting in ["data.dataset=demo", &format!("model.name={model}"), "train.epochs=2"] {
-            overrides.set(setting)?;
-        }
+        let mut settings = vec!["train.epochs=2".to_owned()];
         // CUDA pads rows of this width, and they end in the middle of the kernels' tiles.
         if !model.eq_ignore_ascii_case("pop") {
-            overrides.set("model.dim=50")?;
+            settings.push("model.dim=50".to_owned());
         }
-        presets::resolve(&overrides)
+        presets::named(KnownDataset::Demo, model, &settings)
     });
     let configs = configs.collect::<Result<Vec<_>>>()?;
     let dataset =

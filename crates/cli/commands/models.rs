@@ -1,9 +1,9 @@
 //! `seqrec models`.
 
 use anyhow::Result;
+use seqrec::Config;
 use seqrec::data::KnownDataset;
 use seqrec::models::ModelSettings;
-use seqrec::{Config, Overrides};
 use serde_json::json;
 
 use crate::args::ModelsArgs;
@@ -13,10 +13,7 @@ use crate::tables::table;
 
 pub fn run(args: &ModelsArgs) -> Result<()> {
     let Some(model) = &args.model else { return list(args.json) };
-    let mut overrides = Overrides::default();
-    overrides.set(&format!("data.dataset={}", args.dataset))?;
-    overrides.set(&format!("model.name={model}"))?;
-    let config = presets::resolve(&overrides)?;
+    let config = presets::named(args.dataset, model, &[])?;
     Ok(if args.json { print_json(&config) } else { print(config.to_toml().trim_end()) }?)
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use seqrec::data::{Dataset, Timestamp, UserId};
 use seqrec::train::Ending;
 use seqrec::{Config, Device, DeviceError, Experiment, Progress, Report, RunFolder};
@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use crate::args::TrainArgs;
-use crate::compute::{advise, describe};
+use crate::compute::describe;
 use crate::output::{note, print, print_json};
 use crate::progress::Reporter;
 use crate::{presets, tables};
@@ -91,7 +91,10 @@ fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
         interrupt.fetch_or(matches!(progress, Progress::Evaluating), Ordering::Relaxed);
         reporter.show(progress);
     });
-    let finished = finished.map_err(|error| advise(error, |cause| next_step(cause, &folder)))?;
+    let finished = finished.map_err(|error| match error {
+        seqrec::Error::Device(cause) => anyhow!("{cause}. {}", next_step(&cause, &folder)),
+        other => other.into(),
+    })?;
     let (_, report) = finished.ok_or_else(|| Interrupted(folder.path().to_owned()))?;
 
     if args.json {

@@ -34,4 +34,4 @@ pub use metrics::Metrics;
 pub use protocol::{EvalSettings, Protocol, SeenItems};
 pub use rank::{Figures, Group, evaluate, sampled_metrics};
 pub use scorer::{ScoreError, Scorer};
-pub use top_k::ScoredItem;
+pub use top_k::{ScoredItem, keep_best};

@@ -39,7 +39,8 @@ impl<M: Model> Scorer<M> {
     }
 }
 
-pub(crate) fn keep_best(list: &mut Vec<ScoredItem>, k: usize) {
+/// Keeps the `k` best items, best first. Those with equal scores stay in their order.
+pub fn keep_best(list: &mut Vec<ScoredItem>, k: usize) {
     // Adding zero turns -0 into 0, which `total_cmp` would otherwise tell apart.
     list.sort_by(|a, b| (b.score + 0.0).total_cmp(&(a.score + 0.0)));
     list.truncate(k);

@@ -1,7 +1,7 @@
 //! Items that are like an item.
 
 use seqrec_data::ItemId;
-use seqrec_eval::ScoredItem;
+use seqrec_eval::{ScoredItem, keep_best};
 use seqrec_kernels::to_host;
 use seqrec_models::{AnyModel, Model};
 
@@ -31,7 +31,7 @@ impl Recommender {
             .filter(|&(_, item)| item != asked && is_trained(item))
             .map(|(score, item)| ScoredItem { item, score })
             .collect();
-        others.sort_by(|a, b| b.score.total_cmp(&a.score));
+        keep_best(&mut others, count);
         Ok(self.named(others, count))
     }
 }

@@ -157,7 +157,6 @@ fn open(name: Name) -> Result<Device, Unavailable> {
         match to_host(one.clone() + one) {
             Ok(sum) if sum == [2.0] => Ok(started),
             Ok(_) => Err(name.broken("it cannot run kernels")),
-            Err(DeviceError::OutOfMemory) => Err(Unavailable::Full(name.to_string())),
             Err(cause) => Err(name.broken(cause)),
         }
     };
