@@ -1,23 +1,28 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use seqrec::data::KnownDataset;
 use seqrec::data::files::Download;
-use seqrec::{DataSettings, DataStore, Overrides, SeenItems};
+use seqrec::{DataStore, SeenItems};
 
 use crate::commands::{
-    bench::BenchArgs, check::CheckArgs, serve_device::ServeArgs, similar::SimilarArgs,
+    bench::BenchArgs, check::CheckArgs, export::ExportArgs, recommend::RecommendArgs,
+    serve_device::ServeArgs, similar::SimilarArgs,
 };
 use crate::compute::ComputeArgs;
+use crate::source::{FormatArgs, SourceArgs};
 
 /// Time-aware next-item recommendation: TLSTSRec, SeTsRec and their parents.
 #[derive(Parser)]
-#[command(name = "seqrec", version, after_help = "Start with: seqrec train demo")]
+#[command(
+    name = "seqrec",
+    version,
+    after_help = "Start with `seqrec train demo`, or `seqrec inspect` on a log of your own"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -28,21 +33,26 @@ pub enum Command {
     /// Train a model, measure it, and write a run folder
     #[command(after_help = "Examples:
   seqrec train demo
+  seqrec train events.parquet --keep event=view,cart --refit
+  seqrec train newer.csv --from runs/events-sasrec-1/model.seqrec
   seqrec train beauty --model sasrec --set model.dim=64 --set train.epochs=50
   seqrec train steam --max-time 20m
   seqrec train steam --resume
   seqrec train runs/demo-tlstsrec-1/config.toml")]
     Train(TrainArgs),
-    /// Measure a model file on a dataset's test events
+    /// Measure a model file on the test events of a log or dataset
     Evaluate(EvaluateArgs),
-    /// Recommend the next items for a history, or for the users of a dataset
+    /// Recommend the next items for a history, or for the users of a log
     #[command(after_help = "Examples:
   seqrec recommend model.seqrec --history leek-1a@2024-03-01,leek-1c@2024-03-02,leek-1b@2024-04-20
-  seqrec recommend model.seqrec --log demo --user 7 -k 5")]
+  seqrec recommend model.seqrec --log demo --user 7 -k 5
+  seqrec recommend model.seqrec --log events.csv --items products.csv --out top10.parquet")]
     Recommend(RecommendArgs),
     /// List the items that are most like an item
     Similar(SimilarArgs),
-    /// Count a dataset's events, users and items, before and after its filter
+    /// Write a model's item and user vectors as Parquet, and its weights as safetensors
+    Export(ExportArgs),
+    /// Audit a log or dataset: its size, its times, its faults, and what they mean for results
     Inspect(InspectArgs),
     /// Download a dataset
     Fetch(FetchArgs),
@@ -71,9 +81,18 @@ pub enum Command {
 pub struct TrainArgs {
     #[command(flatten)]
     pub source: SourceArgs,
-    /// The model; see `seqrec models` [default: that of the dataset's paper]
+    /// The model; see `seqrec models` [default: sasrec, or that of the dataset's paper]
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
+    /// Hold out each user's last events, or the log's last days [default: leave-one-out]
+    #[arg(long, value_parser = ["leave-one-out", "time"])]
+    pub split: Option<String>,
+    /// Then train again on every event, for the epochs that validation chose
+    #[arg(long)]
+    pub refit: bool,
+    /// Continue from this model: its items keep their vectors, and new ones are added
+    #[arg(long, value_name = "MODEL_FILE")]
+    pub from: Option<PathBuf>,
     /// Fix the initial weights, order, negatives and dropout [default: 0]
     #[arg(long)]
     pub seed: Option<u64>,
@@ -98,14 +117,17 @@ pub struct TrainArgs {
     /// Print the metrics as JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub format: FormatArgs,
 }
 
 #[derive(Args)]
 pub struct EvaluateArgs {
     /// A model.seqrec file
     pub model_file: PathBuf,
-    /// A dataset's name, or a file in the format of the model's dataset [default: its training data]
-    pub dataset: Option<PathBuf>,
+    /// A log's files or folder, or a dataset's name [default: the model's training data]
+    #[arg(value_name = "LOG|DATASET")]
+    pub sources: Vec<PathBuf>,
     #[command(flatten)]
     pub seen: SeenArgs,
     #[command(flatten)]
@@ -115,39 +137,8 @@ pub struct EvaluateArgs {
     /// Print the metrics as JSON
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Args)]
-pub struct RecommendArgs {
-    /// A model.seqrec file
-    pub model_file: PathBuf,
-    /// The events so far. A time is Unix seconds or ISO 8601; a model that reads no time needs none
-    #[arg(long, value_name = "ID@TIME,ID@TIME", required_unless_present = "log", conflicts_with_all = ["log", "user"])]
-    pub history: Option<String>,
-    /// Take histories from a dataset, or from a file in the format of the model's dataset
-    #[arg(long, value_name = "DATASET|FILE")]
-    pub log: Option<PathBuf>,
-    /// The user of --log to recommend for [default: every user]
-    #[arg(long, value_name = "ID", requires = "log")]
-    pub user: Option<String>,
-    /// How many items
-    #[arg(short, long = "top", default_value = "10")]
-    pub k: NonZeroUsize,
-    /// Choose among these items only
-    #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
-    pub allow: Option<Vec<String>>,
-    /// Never recommend these items
-    #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
-    pub deny: Option<Vec<String>>,
     #[command(flatten)]
-    pub seen: SeenArgs,
-    #[command(flatten)]
-    pub data: DataArgs,
-    #[command(flatten)]
-    pub compute: ComputeArgs,
-    /// Print one line of JSON for each user
-    #[arg(long)]
-    pub json: bool,
+    pub format: FormatArgs,
 }
 
 #[derive(Args)]
@@ -156,9 +147,11 @@ pub struct InspectArgs {
     pub source: SourceArgs,
     #[command(flatten)]
     pub data: DataArgs,
-    /// Print the counts as JSON
+    /// Print the audit as JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub format: FormatArgs,
 }
 
 #[derive(Args)]
@@ -190,41 +183,6 @@ pub struct ModelsArgs {
 }
 
 #[derive(Args)]
-pub struct SourceArgs {
-    /// demo, steam, userbehavior, ml-1m, beauty, or a config.toml
-    #[arg(value_name = "DATASET|CONFIG")]
-    source: PathBuf,
-    /// Change a setting, such as train.epochs=10; `seqrec models NAME` lists the keys
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-}
-
-impl SourceArgs {
-    /// The settings that were asked for.
-    pub fn overrides(&self) -> Result<Overrides> {
-        let mut overrides = Overrides::default();
-        if self.source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-            overrides = Overrides::read(&self.source)?;
-        } else {
-            match self.source.to_string_lossy().parse::<KnownDataset>() {
-                Ok(dataset) => overrides.set(&format!("data.dataset={dataset}"))?,
-                Err(unknown) if self.source.is_file() => bail!(
-                    "{unknown}. To read a file in the format of one of them, name that dataset \
-                     and add --set data.file=PATH"
-                ),
-                Err(unknown) if self.source.join("config.toml").is_file() => bail!(
-                    "{unknown}. To continue the run in that folder, name its dataset and add \
-                     --resume --out FOLDER; to rerun it, name its config.toml"
-                ),
-                Err(unknown) => bail!(unknown),
-            }
-        }
-        self.set.iter().try_for_each(|assignment| overrides.set(assignment))?;
-        Ok(overrides)
-    }
-}
-
-#[derive(Args)]
 pub struct DataArgs {
     /// The folder that holds DATASET/FILE
     #[arg(long, value_name = "DIR", env = "SEQREC_DATA_DIR", default_value = "datasets")]
@@ -235,29 +193,6 @@ impl DataArgs {
     pub fn store(&self, download: Option<Download>) -> DataStore {
         DataStore { dir: self.data_dir.clone(), download }
     }
-}
-
-/// The data that `argument` names, for a model that was trained on `trained`.
-pub fn data_named(argument: Option<&Path>, trained: DataSettings) -> Result<DataSettings> {
-    let Some(argument) = argument else { return Ok(trained) };
-    Ok(match argument.to_string_lossy().parse::<KnownDataset>() {
-        Ok(dataset) if dataset == trained.dataset => DataSettings { file: None, ..trained },
-        // Ids such as 42 are in several datasets, and would match by accident.
-        Ok(dataset) => bail!(
-            "the model was trained on {}, and does not know {dataset}'s items",
-            trained.dataset
-        ),
-        Err(unknown) if !argument.exists() => {
-            bail!("{} is not a file; {unknown}", argument.display())
-        }
-        Err(_) if trained.dataset == KnownDataset::Demo => {
-            bail!(
-                "the model was trained on demo, which has no file format to read {} in",
-                argument.display()
-            )
-        }
-        Err(_) => DataSettings { file: Some(argument.to_owned()), ..trained },
-    })
 }
 
 #[derive(Args)]

@@ -1,11 +1,13 @@
 //! The `seqrec` program: arguments in, tables and JSON out. The work is in the libraries.
 
 mod args;
+mod audit;
 mod commands;
 mod compute;
 mod output;
 mod presets;
 mod progress;
+mod source;
 mod tables;
 
 use std::io;
@@ -21,11 +23,19 @@ use crate::args::{Cli, Command};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // The library turns Polars' panics on damaged files into errors, so they are not printed too.
+    let printing = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !seqrec::data::files::is_panic_caught() {
+            printing(panic);
+        }
+    }));
     let result = match Cli::parse().command {
         Command::Train(args) => commands::train::run(&args),
         Command::Evaluate(args) => commands::evaluate::run(&args),
         Command::Recommend(args) => commands::recommend::run(&args),
         Command::Similar(args) => commands::similar::run(&args),
+        Command::Export(args) => commands::export::run(&args),
         Command::Completions { shell } => commands::completions::run(shell),
         Command::Inspect(args) => commands::inspect::run(&args),
         Command::Fetch(args) => commands::fetch::run(&args),

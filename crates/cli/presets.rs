@@ -1,18 +1,30 @@
 //! The files in `configs/`, built into the program.
 
 use anyhow::{Context, Result};
-use seqrec::data::KnownDataset;
+use seqrec::data::{Dataset, KnownDataset};
 use seqrec::{Config, Overrides};
 
 static PRESETS: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/configs");
 
-/// The preset of the dataset and model that `overrides` name, with `overrides` on top.
+/// The preset of the dataset and model that `overrides` name, with `overrides` on top. A user's
+/// log has none: its defaults come from its events, once those are read.
 pub fn resolve(overrides: &Overrides) -> Result<Config> {
     let defaults = Config::named_by(overrides)?;
-    let name = format!("{}/{}.toml", defaults.data.dataset, defaults.model.name());
+    let Some(dataset) = defaults.data.dataset else { return Ok(defaults.with(overrides)?) };
+    let name = format!("{dataset}/{}.toml", defaults.model.name());
     let preset = PRESETS.get_file(&name).and_then(|file| file.contents_utf8());
     let preset = Overrides::from_toml(preset.with_context(|| format!("no preset {name}"))?)?;
     Ok(defaults.with(&preset)?.with(overrides)?)
+}
+
+/// The same, once the events have been read.
+pub fn suit(overrides: &Overrides, dataset: &Dataset) -> Result<Config> {
+    match Config::named_by(overrides)? {
+        defaults if defaults.data.dataset.is_none() => {
+            Ok(Config::for_log(dataset, defaults.model).with(overrides)?)
+        }
+        _ => resolve(overrides),
+    }
 }
 
 /// The preset of `model` on `dataset`, with `KEY=VALUE` settings on top.

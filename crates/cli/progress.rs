@@ -66,7 +66,11 @@ impl Reporter {
 
     fn describe(&self, phase: Phase, status: &Status, score: Option<(&str, f64)>) -> String {
         let Status { epoch, epochs, loss, events_per_second, .. } = *status;
-        let which = if phase == Phase::Reverse { "reverse " } else { "" };
+        let which = match phase {
+            Phase::Reverse => "reverse ",
+            Phase::Forward => "",
+            Phase::Refit => "refit ",
+        };
         let score =
             score.map_or(String::new(), |(label, score)| format!("  {label} NDCG@10 {score:.4}"));
         // Early stopping may end the run sooner than the epoch cap.

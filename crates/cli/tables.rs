@@ -1,11 +1,16 @@
 //! Results as text.
 
-use comfy_table::{CellAlignment, Table};
-use seqrec::data::{Counts, Dataset, KnownDataset};
-use seqrec::eval::Metrics;
-use seqrec::{Evaluation, SeenItems, Suggestion};
+use std::collections::HashMap;
 
-use crate::output::as_text;
+use comfy_table::{CellAlignment, Table};
+use seqrec::data::files::as_text;
+use seqrec::data::{Counts, Coverage, Dataset, KnownDataset};
+use seqrec::eval::Metrics;
+use seqrec::{Config, DataSettings, Evaluation, SeenItems, Suggestion};
+use serde::Serialize;
+
+/// Each item's title, if `--items` was given.
+pub type Titles<'a> = Option<&'a HashMap<String, String>>;
 
 /// A table without borders, whose first `text_columns` are to the left and the rest to the right.
 pub fn table<const N: usize>(
@@ -25,19 +30,44 @@ pub fn table<const N: usize>(
 }
 
 /// Ranked items, with the name of what they are ranked by.
-pub fn suggestions(measure: &str, items: &[Suggestion]) -> String {
-    let rows = items.iter().zip(1..).map(|(suggestion, rank)| {
-        [format!("{rank}"), as_text(&suggestion.item), format!("{:.4}", suggestion.score)]
+pub fn suggestions(measure: &str, items: &[Suggestion], titles: Titles) -> String {
+    let rows = items.iter().zip(1..).map(|(Suggestion { item, score }, rank)| {
+        let title = titles.and_then(|titles| titles.get(item)).map_or("", String::as_str);
+        [format!("{rank}"), as_text(item).into(), as_text(title).into(), format!("{score:.4}")]
     });
-    table(["rank", "item", measure], 2, rows)
+    match titles {
+        Some(_) => table(["rank", "item", "title", measure], 3, rows),
+        None => table(
+            ["rank", "item", measure],
+            2,
+            rows.map(|[rank, item, _, score]| [rank, item, score]),
+        ),
+    }
+}
+
+/// An item in JSON.
+#[derive(Serialize)]
+pub struct Titled<'a> {
+    #[serde(flatten)]
+    suggestion: &'a Suggestion,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<Option<&'a String>>,
+}
+
+pub fn titled<'a>(items: &'a [Suggestion], titles: Titles<'a>) -> Vec<Titled<'a>> {
+    let titled = |suggestion: &'a Suggestion| Titled {
+        suggestion,
+        title: titles.map(|titles| titles.get(&suggestion.item)),
+    };
+    items.iter().map(titled).collect()
 }
 
 /// A dataset's size before and after its filter, beside the published size.
-pub fn counts(name: KnownDataset, dataset: &Dataset) -> String {
+pub fn counts(data: &DataSettings, dataset: &Dataset) -> String {
     let row = |label: &str, Counts { events, users, items }| {
         [label.to_owned(), events.to_string(), users.to_string(), items.to_string()]
     };
-    let published = name.published_counts().map(|counts| {
+    let published = data.dataset.and_then(KnownDataset::published_counts).map(|counts| {
         [
             counts.source.to_owned(),
             counts.events.to_owned(),
@@ -47,8 +77,16 @@ pub fn counts(name: KnownDataset, dataset: &Dataset) -> String {
     });
     let rows = [row("read", dataset.unfiltered()), row("after the filter", dataset.counts())];
     let table =
-        table([name.name(), "events", "users", "items"], 1, rows.into_iter().chain(published));
+        table([&data.name(), "events", "users", "items"], 1, rows.into_iter().chain(published));
     format!("{table}\nFilter: {}", dataset.filter())
+}
+
+/// The settings whose defaults depend on the log.
+pub fn choices(config: &Config) -> String {
+    let keys = ["model.name", "eval.seen_items", "train.batch_size", "model.dropout"].into_iter();
+    let settings =
+        keys.filter_map(|key| Some(format!("{key}={}", config.get(key)?).replace('"', "")));
+    format!("Settings for training: {}", Vec::from_iter(settings).join(", "))
 }
 
 /// The metrics of each stage, and the protocol of the last.
@@ -86,27 +124,15 @@ pub fn metrics(stages: &[(&str, &Evaluation)]) -> String {
 }
 
 fn protocol(evaluation: &Evaluation) -> String {
-    let Evaluation { figures, protocol, users_too_short, users_with_unknown_target, .. } =
-        evaluation;
-    let negatives = protocol.settings.negatives;
-    let seen = match (protocol.settings.seen_items, &figures.repeated_targets) {
+    let Evaluation { figures, protocol, coverage, .. } = evaluation;
+    let negatives = protocol.negatives;
+    let seen = match (protocol.seen_items, &figures.repeated_targets) {
         (SeenItems::Include, _) => "seen items included".to_owned(),
         (SeenItems::Exclude, None) => "seen items excluded".to_owned(),
         (SeenItems::Exclude, Some(repeated)) => {
             format!("seen items excluded, so the {} repeated targets are misses", repeated.users)
         }
     };
-    let exceptions = [
-        (*users_too_short, "have too few events to be evaluated".to_owned()),
-        (
-            *users_with_unknown_target,
-            "are not evaluated: the model does not know their last item".to_owned(),
-        ),
-        (
-            figures.users_with_small_pool,
-            format!("have under {negatives} unseen items, and are ranked among those"),
-        ),
-    ];
     let mut lines = vec![
         format!(
             "Sampled: the target among {negatives} uniform unseen items. Full: among all items, {seen}."
@@ -116,7 +142,17 @@ fn protocol(evaluation: &Evaluation) -> String {
             protocol.split, protocol.fingerprint
         ),
     ];
-    let exceptions = exceptions.iter().filter(|(users, _)| *users > 0);
-    lines.extend(exceptions.map(|(users, what)| format!("Users who {what}: {users}.")));
+    let Coverage { new_users, new_items, .. } = coverage;
+    if new_users + new_items > 0 {
+        lines.push(format!(
+            "New in this period, with no training event: {new_users} users and {new_items} items."
+        ));
+    }
+    lines.extend(coverage.reasons().iter().map(|reason| format!("Users not evaluated: {reason}.")));
+    if let users @ 1.. = figures.users_with_small_pool {
+        lines.push(format!(
+            "Users who have under {negatives} unseen items, and are ranked among those: {users}."
+        ));
+    }
     lines.join("\n")
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use seqrec::data::{Counts, KnownDataset, LeaveOneOut};
+use seqrec::data::{Counts, KnownDataset, Split};
 use seqrec::{Benchmark, DeviceInfo, Measurement, device_names};
 use serde_json::json;
 
@@ -134,7 +134,7 @@ impl BenchArgs {
 
         let (users, items) = (self.users.get(), self.items.get());
         // Two events are held out, and two more make one to train on.
-        let fewest = users.saturating_mul(LeaveOneOut::MIN_EVENTS + 1).max(items);
+        let fewest = users.saturating_mul(Split::MIN_EVENTS + 1).max(items);
         let events =
             self.events.map_or(users.saturating_mul(length).max(fewest), NonZeroUsize::get);
         ensure!(

@@ -1,22 +1,20 @@
 //! `seqrec evaluate`.
 
 use anyhow::Result;
+use seqrec::Recommender;
 use seqrec::data::Stage;
-use seqrec::{Config, Recommender};
 use serde_json::json;
 
-use crate::args::{EvaluateArgs, data_named};
+use crate::args::EvaluateArgs;
 use crate::output::{note, print, print_json};
 use crate::progress::Reporter;
-use crate::tables;
+use crate::{source, tables};
 
 pub fn run(args: &EvaluateArgs) -> Result<()> {
     args.compute.install_one(|device| {
         let recommender = Recommender::load(&args.model_file, device)?;
-        let data =
-            data_named(args.dataset.as_deref(), Config::from_toml(recommender.config())?.data)?;
-        let mut reporter = Reporter::new();
-        let dataset = args.data.store(None).load(&data, &mut |progress| reporter.show(progress))?;
+        let data = args.format.data_for(&args.sources, &recommender)?;
+        let dataset = source::load(&args.data.store(None), &data, &mut Reporter::new())?;
 
         let mut settings = recommender.eval_settings().clone();
         settings.seen_items = args.seen.or(settings.seen_items);
@@ -31,7 +29,7 @@ pub fn run(args: &EvaluateArgs) -> Result<()> {
         if args.json {
             print_json(&json!({
                 "model": recommender.settings().name(),
-                "dataset": data.dataset,
+                "dataset": data.name(),
                 "is_training_data": is_training_data,
                 "device": seqrec::DeviceInfo::of(device).name,
                 "test": test,

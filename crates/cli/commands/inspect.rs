@@ -1,30 +1,45 @@
 //! `seqrec inspect`.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
+use seqrec::data::{Audit, KnownDataset};
 use serde_json::json;
 
 use crate::args::InspectArgs;
 use crate::output::{print, print_json};
 use crate::progress::Reporter;
-use crate::{presets, tables};
+use crate::{audit, presets, source, tables};
 
 pub fn run(args: &InspectArgs) -> Result<()> {
-    let data = presets::resolve(&args.source.overrides()?)?.data;
-    let mut reporter = Reporter::new();
-    let dataset = args.data.store(None).load(&data, &mut |progress| reporter.show(progress))?;
+    let overrides = args.source.overrides(&args.format)?;
+    let data = presets::resolve(&overrides)?.data;
+    let dataset = source::load(&args.data.store(None), &data, &mut Reporter::new())?;
+    let config = presets::suit(&overrides, &dataset)?;
+    // A model with no window reads every event.
+    let max_len = config
+        .get("model.max_len")
+        .and_then(|length| length.as_u64())
+        .map_or(usize::MAX, |length| length as usize);
+    let audit =
+        Audit::of(&dataset, config.eval.split(&dataset)?, max_len, SystemTime::now().into());
     if !args.json {
-        let counts = tables::counts(data.dataset, &dataset);
-        return Ok(print(format_args!("{counts}\nFingerprint: {}", dataset.fingerprint()))?);
+        let counts =
+            format!("{}\nFingerprint: {}", tables::counts(&data, &dataset), dataset.fingerprint());
+        let sections = [vec![counts], audit::sections(&audit), vec![tables::choices(&config)]];
+        return Ok(print(sections.concat().join("\n\n"))?);
     }
     let counts = dataset.counts();
     Ok(print_json(&json!({
-        "dataset": data.dataset,
+        "dataset": data.name(),
         "events": counts.events,
         "users": counts.users,
         "items": counts.items,
         "unfiltered": dataset.unfiltered(),
-        "published": data.dataset.published_counts(),
+        "published": data.dataset.and_then(KnownDataset::published_counts),
         "filter": dataset.filter(),
         "fingerprint": dataset.fingerprint(),
+        "read": dataset.origin(),
+        "audit": audit,
     }))?)
 }

@@ -19,10 +19,10 @@ pub fn run(args: &ModelsArgs) -> Result<()> {
 
 fn list(as_json: bool) -> Result<()> {
     let models = ModelSettings::all().into_iter().map(|model| {
-        let datasets = KnownDataset::ALL
-            .into_iter()
-            .filter(|&data| Config::default_model(data) == model.name());
-        (model.name(), model.summary(), datasets.map(KnownDataset::name).collect::<Vec<_>>())
+        let datasets = KnownDataset::ALL.into_iter().map(Some).chain([None]);
+        let datasets = datasets.filter(|&data| Config::default_model(data) == model.name());
+        let names = datasets.map(|data| data.map_or("your own log", KnownDataset::name));
+        (model.name(), model.summary(), names.collect::<Vec<_>>())
     });
     if as_json {
         let models = models.map(|(name, summary, datasets)| json!({ "name": name, "summary": summary, "default_for": datasets }));

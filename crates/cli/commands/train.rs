@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use seqrec::data::{Dataset, Timestamp, UserId};
+use seqrec::data::{Dataset, UserId};
 use seqrec::train::Ending;
-use seqrec::{Config, Device, DeviceError, Experiment, Progress, Report, RunFolder};
+use seqrec::{
+    Config, Device, DeviceError, Experiment, Overrides, Progress, Recommender, Report, RunFolder,
+};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -17,7 +19,7 @@ use crate::args::TrainArgs;
 use crate::compute::describe;
 use crate::output::{note, print, print_json};
 use crate::progress::Reporter;
-use crate::{presets, tables};
+use crate::{presets, source, tables};
 
 const RUNS: &str = "runs";
 
@@ -46,19 +48,26 @@ pub fn run(args: &TrainArgs) -> Result<()> {
 }
 
 fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
-    let (config, resumed) = plan(args)?;
-    let take_folder = || match (&resumed, &args.out) {
+    let overrides = overrides(args)?;
+    let (mut config, resumed) = plan(args, &overrides)?;
+    let take_folder = |config: &Config| match (&resumed, &args.out) {
         (Some(path), _) => RunFolder::open(path),
         (None, Some(path)) => RunFolder::create(path),
-        (None, None) => RunFolder::numbered(Path::new(RUNS), &config),
+        (None, None) => RunFolder::numbered(Path::new(RUNS), config),
     };
     // A bad folder is refused now, but none is held while loading: Ctrl-C would leave it behind.
-    drop(take_folder()?);
+    drop(take_folder(&config)?);
 
     let mut reporter = Reporter::new();
     let store = args.data.store(Some(args.mirror.download(false)));
-    let dataset = store.load(&config.data, &mut |progress| reporter.show(progress))?;
-    reporter.line(&tables::counts(config.data.dataset, &dataset));
+    let dataset = source::load(&store, &config.data, &mut reporter)?;
+    reporter.line(&tables::counts(&config.data, &dataset));
+    if config.data.dataset.is_none() {
+        if resumed.is_none() && config.run.from.is_none() {
+            config = presets::suit(&overrides, &dataset)?;
+        }
+        reporter.line(&tables::choices(&config));
+    }
 
     // The first signal sets the flag, and one that finds it set ends the program. SIGHUP is left
     // alone, so that `nohup` works.
@@ -71,7 +80,7 @@ fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
         )?;
         flag::register(signal, Arc::clone(&interrupt))?;
     }
-    let folder = take_folder()?;
+    let folder = take_folder(&config)?;
     note(format_args!(
         "{} {} on {} with {} thread(s), in {}",
         if args.resume { "Resuming" } else { "Training" },
@@ -126,28 +135,49 @@ fn next_step(cause: &DeviceError, folder: &RunFolder) -> String {
 fn next_command(report: &Report, dataset: &Dataset) -> Option<String> {
     let events = dataset.history(UserId(0));
     let events = events[events.len().saturating_sub(3)..].iter().map(|event| {
-        format!("{}@{}", dataset.items().name(event.item), event.time.micros() / Timestamp::SECOND)
+        let item = dataset.items().name(event.item);
+        if dataset.origin().lacks_times {
+            item.to_owned()
+        } else {
+            format!("{item}@{}", event.time)
+        }
     });
     let program = std::env::args_os().next()?.into_string().ok()?;
-    let (model, history) = (report.model_file.to_str()?, events.collect::<Vec<_>>().join(","));
+    let (model, history) =
+        (report.model_file.as_ref()?.to_str()?, events.collect::<Vec<_>>().join(","));
     let is_plain =
         |c: char| c.is_ascii_alphanumeric() || "@,.:_-/".contains(c) || c == MAIN_SEPARATOR;
     let is_safe = [&program, model, &history].iter().all(|word| word.chars().all(is_plain));
     is_safe.then(|| format!("Next: {program} recommend {model} --history \"{history}\""))
 }
 
+fn overrides(args: &TrainArgs) -> Result<Overrides> {
+    let mut overrides = args.source.overrides(&args.format)?;
+    args.model.iter().for_each(|model| overrides.set_value("model.name", model.as_str()));
+    args.seed.iter().for_each(|&seed| overrides.set_value("train.seed", seed));
+    args.split.iter().for_each(|split| overrides.set_value("eval.split", split.as_str()));
+    args.from.iter().for_each(|path| overrides.set_value("run.from", path.to_string_lossy()));
+    if args.refit {
+        overrides.set_value("run.refit", true);
+    }
+    Ok(overrides)
+}
+
+/// The config of a new run, as far as it can be known before the data is read.
+fn fresh(overrides: &Overrides) -> Result<Config> {
+    let Some(path) = overrides.earlier_model() else { return presets::resolve(overrides) };
+    Ok(Config::continuing(&Recommender::load(path, &seqrec::device_named("cpu")?)?, overrides)?)
+}
+
 /// The run's config and, with `--resume`, the folder to continue.
-fn plan(args: &TrainArgs) -> Result<(Config, Option<PathBuf>)> {
-    let mut overrides = args.source.overrides()?;
-    args.model.iter().try_for_each(|model| overrides.set(&format!("model.name={model}")))?;
-    args.seed.iter().try_for_each(|seed| overrides.set(&format!("train.seed={seed}")))?;
+fn plan(args: &TrainArgs, overrides: &Overrides) -> Result<(Config, Option<PathBuf>)> {
     Ok(match (args.resume, &args.out) {
-        (false, _) => (presets::resolve(&overrides)?, None),
-        (true, Some(path)) => (seqrec::resumed_config(path, &overrides)?, Some(path.clone())),
+        (false, _) => (fresh(overrides)?, None),
+        (true, Some(path)) => (seqrec::resumed_config(path, overrides)?, Some(path.clone())),
         (true, None) => {
-            let fresh = presets::resolve(&overrides).ok();
-            let path = seqrec::latest_run(Path::new(RUNS), &overrides, fresh.as_ref())?;
-            (seqrec::resumed_config(&path, &overrides)?, Some(path))
+            let fresh = fresh(overrides).ok();
+            let path = seqrec::latest_run(Path::new(RUNS), overrides, fresh.as_ref())?;
+            (seqrec::resumed_config(&path, overrides)?, Some(path))
         }
     })
 }
@@ -168,6 +198,9 @@ fn summary(report: &Report) -> String {
     let stages =
         [Some(("validation", &report.validation)), report.test.as_ref().map(|test| ("test", test))];
     let metrics = tables::metrics(&stages.into_iter().flatten().collect::<Vec<_>>());
-    let file = report.model_file.display();
-    format!("\n{model} on {dataset}: {training}, {seconds:.1} s in all\n\n{metrics}\nModel: {file}")
+    let file = report.model_file.as_deref().unwrap_or(Path::new("")).display();
+    let refit = if report.refit { ", refitted on every event after these figures" } else { "" };
+    format!(
+        "\n{model} on {dataset}: {training}, {seconds:.1} s in all\n\n{metrics}\nModel: {file}{refit}"
+    )
 }

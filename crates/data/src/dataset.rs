@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Event, Filter, ItemId, Timestamp, UserId, Vocabulary};
+use crate::{Event, Filter, ItemId, Origin, Timestamp, UserId, Vocabulary};
 
 /// The size of a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,7 @@ pub struct Dataset {
     bounds: Vec<usize>,
     filter: Filter,
     unfiltered: Counts,
+    origin: Origin,
 }
 
 impl Dataset {
@@ -44,6 +45,7 @@ impl Dataset {
         rows: impl Iterator<Item = (usize, Event)> + Clone,
         filter: Filter,
         unfiltered: Counts,
+        origin: Origin,
     ) -> Self {
         let mut bounds = vec![0; users.len() + 1];
         rows.clone().for_each(|(user, _)| bounds[user + 1] += 1);
@@ -59,7 +61,7 @@ impl Dataset {
         for pair in bounds.windows(2) {
             events[pair[0]..pair[1]].sort_by_key(|event| event.time);
         }
-        Self { users, items, events, bounds, filter, unfiltered }
+        Self { users, items, events, bounds, filter, unfiltered, origin }
     }
 
     /// The users' ids.
@@ -87,13 +89,18 @@ impl Dataset {
         self.unfiltered
     }
 
+    /// Where its rows came from.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
     /// One user's events, oldest first.
     pub fn history(&self, user: UserId) -> &[Event] {
         &self.events[self.bounds[user.index()]..self.bounds[user.index() + 1]]
     }
 
     /// Every user's events.
-    pub fn histories(&self) -> impl ExactSizeIterator<Item = (UserId, &[Event])> {
+    pub fn histories(&self) -> impl ExactSizeIterator<Item = (UserId, &[Event])> + Clone {
         (0..self.users.len() as u32).map(|user| (UserId(user), self.history(UserId(user))))
     }
 
@@ -112,31 +119,30 @@ impl Dataset {
         format!("{:016x}", hash.digest())
     }
 
-    /// The same users with the ids of another catalogue, for a model that was trained on it.
-    ///
-    /// Events of items outside `catalogue` are dropped. A user whose last event is one of them
-    /// loses every event, so that an earlier one cannot pass for the test target; their number is
-    /// returned.
-    pub fn restricted_to(&self, catalogue: &Vocabulary<ItemId>) -> (Self, usize) {
-        let known: Vec<_> = self.items.names().map(|name| catalogue.get(name)).collect();
-        let renamed = |event: &Event| Some(Event { item: known[event.item.index()]?, ..*event });
-        let ends_known =
-            |user: &u32| self.history(UserId(*user)).last().and_then(renamed).is_some();
-        let kept = (0..self.users.len() as u32).filter(ends_known);
-        let emptied = self.users.len() - kept.clone().count();
-        let rows = kept.flat_map(|user| {
-            let events = self.history(UserId(user)).iter().filter_map(renamed);
-            events.map(move |event| (user as usize, event))
+    /// The share of events whose user has had their item before.
+    pub fn repeat_share(&self) -> f64 {
+        let mut latest_user = vec![None; self.items.len()];
+        let events = self
+            .histories()
+            .flat_map(|(user, events)| events.iter().map(move |event| (user, event)));
+        let repeats = events
+            .filter(|(user, event)| latest_user[event.item.index()].replace(*user) == Some(*user));
+        repeats.count() as f64 / self.events.len() as f64
+    }
+
+    /// The same users with the ids of another catalogue, without the events of other items.
+    /// `renamed` has each item's id there.
+    pub(crate) fn translated(
+        &self,
+        catalogue: Vocabulary<ItemId>,
+        renamed: &[Option<ItemId>],
+    ) -> Self {
+        let rows = self.histories().flat_map(|(user, events)| {
+            events.iter().filter_map(move |event| {
+                Some((user.index(), Event { item: renamed[event.item.index()]?, ..*event }))
+            })
         });
-        (
-            Self::group(
-                self.users.clone(),
-                catalogue.clone(),
-                rows,
-                self.filter.clone(),
-                self.unfiltered,
-            ),
-            emptied,
-        )
+        let Self { users, filter, unfiltered, origin, .. } = self;
+        Self::group(users.clone(), catalogue, rows, filter.clone(), *unfiltered, origin.clone())
     }
 }

@@ -13,9 +13,13 @@ use crate::{Counts, Log, Timestamp};
 #[serde(default)]
 pub struct Filter {
     /// Drops events before this Unix second.
+    #[serde(deserialize_with = "crate::second_or_date")]
     pub from: Option<i64>,
     /// Drops events from this Unix second on.
+    #[serde(deserialize_with = "crate::second_or_date")]
     pub until: Option<i64>,
+    /// Drops a row whose user, item and time are those of an earlier row.
+    pub drop_duplicates: bool,
     /// Drops users, and unless `min_item_events` is set also items, with fewer events.
     pub min_events: usize,
     /// Drops items with fewer events.
@@ -47,6 +51,11 @@ impl Filter {
         let period = self.from.unwrap_or(i64::MIN)..self.until.unwrap_or(i64::MAX);
         log.rows.retain(|row| period.contains(&row.time.micros().div_euclid(Timestamp::SECOND)));
 
+        if self.drop_duplicates {
+            let mut seen = foldhash::HashSet::default();
+            log.rows.retain(|row| seen.insert((row.user, row.item, row.time.micros())));
+        }
+
         let lengths = self.min_events..=self.max_events.unwrap_or(usize::MAX);
         loop {
             let (before, (users, items)) = (log.rows.len(), log.events_per_user_and_item());
@@ -74,6 +83,7 @@ impl fmt::Display for Filter {
         let rules = [
             self.from.map(|time| format!("from={time}")),
             self.until.map(|time| format!("until={time}")),
+            self.drop_duplicates.then(|| "drop_duplicates=true".to_owned()),
             (self.min_events > 1).then(|| format!("min_events={}", self.min_events)),
             self.min_item_events.map(|count| format!("min_item_events={count}")),
             self.max_events.map(|count| format!("max_events={count}")),

@@ -64,6 +64,19 @@ impl<Id> Vocabulary<Id> {
         Self { names: names.into(), id: PhantomData }
     }
 
+    /// The ids of both.
+    pub fn union(&self, other: &Self) -> Self {
+        let mut names: Vec<_> = self.names.iter().chain(&*other.names).cloned().collect();
+        names.sort_by(|a, b| id_order(a, b));
+        names.dedup();
+        Self::from_sorted(names)
+    }
+
+    /// Whether the strings are distinct and in order, as they are unless a file was damaged.
+    pub fn is_sorted(&self) -> bool {
+        self.names.is_sorted_by(|a, b| id_order(a, b).is_lt())
+    }
+
     /// The number of ids.
     pub fn len(&self) -> usize {
         self.names.len()

@@ -66,6 +66,7 @@ impl KnownDataset {
                 // The nine days of collection, in China's time. Other times are faulty.
                 from: Some(1_511_539_200),
                 until: Some(1_512_316_800),
+                drop_duplicates: false,
                 min_events: 20,
                 min_item_events: Some(1),
                 max_events: Some(300),

@@ -1,10 +1,11 @@
 //! Event logs on their way to a model. Nothing here depends on Burn.
 //!
 //! Rows of (user, item, time) go into a [`Log`]. A [`Filter`] turns that into a [`Dataset`] of
-//! time-ordered histories, [`LeaveOneOut`] splits those, and a [`Batch`] packs their last windows
+//! time-ordered histories, a [`Split`] divides those, and a [`Batch`] packs their last windows
 //! end to end. Ids are strings outside and dense integers inside; times are integers throughout.
 //!
-//! With the feature `files`, the module `files` reads and downloads the published datasets.
+//! With the feature `files`, the module `files` reads users' logs through Polars, and reads and
+//! downloads the published datasets. An [`Audit`] describes a dataset.
 //!
 //! ```
 //! use seqrec_data::{Batch, Filter, LeaveOneOut, Log, Timestamp};
@@ -19,6 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod audit;
 mod batch;
 mod dataset;
 mod demo;
@@ -29,6 +31,7 @@ mod history;
 mod ids;
 mod known;
 mod log;
+mod origin;
 mod random;
 mod sampler;
 mod split;
@@ -36,6 +39,7 @@ mod stats;
 mod synthetic;
 mod time;
 
+pub use audit::{Audit, Bar, percent};
 pub use batch::{Batch, NoiseKey};
 pub use dataset::{Counts, Dataset};
 pub use demo::demo_log;
@@ -44,9 +48,10 @@ pub use history::{Event, History, ItemSet};
 pub use ids::{ItemId, UserId, Vocabulary};
 pub use known::{KnownDataset, PublishedCounts, UnknownDataset};
 pub use log::Log;
+pub use origin::{Origin, TakenColumns};
 pub use random::{Purpose, Random, random};
 pub use sampler::{NegativeSampler, sample_candidates};
-pub use split::{Case, LeaveOneOut, Stage};
+pub use split::{Case, Coverage, EmptyPeriod, LeaveOneOut, Parts, Split, Stage};
 pub use stats::{TimeScales, TrainingStats};
 pub use synthetic::synthetic_log;
-pub use time::{InvalidTime, Timestamp};
+pub use time::{AmbiguousTimes, InvalidTime, TimeFormat, TimeReader, Timestamp, second_or_date};

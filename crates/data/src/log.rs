@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use crate::ids::id_order;
-use crate::{Counts, Dataset, EmptyDataset, Event, Filter, ItemId, Timestamp, Vocabulary};
+use crate::{Counts, Dataset, EmptyDataset, Event, Filter, ItemId, Origin, Timestamp, Vocabulary};
 
 /// Rows of (user, item, time) in any order. Rows with equal times keep the order they came in.
 #[derive(Clone, Debug, Default)]
@@ -11,6 +11,7 @@ pub struct Log {
     pub(crate) users: Interner,
     pub(crate) items: Interner,
     pub(crate) rows: Vec<Row>,
+    pub(crate) origin: Origin,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +25,20 @@ impl Log {
     /// Adds a row. Ids are compared as they are: `007` and `7` differ.
     pub fn push(&mut self, user: &str, item: &str, time: Timestamp) {
         self.rows.push(Row { user: self.users.number(user), item: self.items.number(item), time });
+    }
+
+    /// A log of (user, item) rows that have an order but no times. Only the models that read no
+    /// time can be trained on it.
+    pub fn without_times(
+        rows: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Self {
+        let rows = rows.into_iter().map(|(user, item)| (user, item, Timestamp::from_micros(0)));
+        Self { origin: Origin { lacks_times: true, ..Origin::default() }, ..rows.collect() }
+    }
+
+    /// Where the rows came from.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
     }
 
     /// The counts before any filter.
@@ -45,7 +60,7 @@ impl Log {
             let event = Event { item: ItemId(item_ids[row.item as usize]), time: row.time };
             (user_ids[row.user as usize] as usize, event)
         });
-        Ok(Dataset::group(users, items, events, filter.clone(), unfiltered))
+        Ok(Dataset::group(users, items, events, filter.clone(), unfiltered, self.origin))
     }
 
     pub(crate) fn events_per_user_and_item(&self) -> (Vec<usize>, Vec<usize>) {
@@ -58,6 +73,15 @@ impl Log {
     }
 }
 
+impl<User: AsRef<str>, Item: AsRef<str>> FromIterator<(User, Item, Timestamp)> for Log {
+    fn from_iter<I: IntoIterator<Item = (User, Item, Timestamp)>>(rows: I) -> Self {
+        let mut log = Self::default();
+        rows.into_iter()
+            .for_each(|(user, item, time)| log.push(user.as_ref(), item.as_ref(), time));
+        log
+    }
+}
+
 /// Numbers strings in the order that they first appear.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Interner {
@@ -67,7 +91,7 @@ pub(crate) struct Interner {
 }
 
 impl Interner {
-    fn number(&mut self, name: &str) -> u32 {
+    pub fn number(&mut self, name: &str) -> u32 {
         if self.names.get_index(self.latest).is_none_or(|latest| **latest != *name) {
             self.latest = match self.names.get_index_of(name) {
                 Some(known) => known,

@@ -1,6 +1,8 @@
 //! The choices that decide what a figure means.
 
-use seqrec_data::{Dataset, Filter, History, ItemSet};
+use seqrec_data::{
+    Dataset, EmptyPeriod, Filter, History, ItemSet, Split, Timestamp, second_or_date,
+};
 use seqrec_models::InvalidSetting;
 use serde::{Deserialize, Serialize};
 
@@ -31,19 +33,63 @@ pub struct EvalSettings {
     pub negatives: usize,
     /// The rule of the full ranking, and the model's default when it recommends.
     pub seen_items: SeenItems,
+    /// Which events are held out.
+    #[serde(default)]
+    pub split: SplitKind,
+    /// Under a split by time, the Unix second at which the validation period starts.
+    #[serde(default, deserialize_with = "second_or_date")]
+    pub validation_from: Option<i64>,
+    /// The same for the test period. By default each has a tenth of the events.
+    #[serde(default, deserialize_with = "second_or_date")]
+    pub test_from: Option<i64>,
+}
+
+/// A kind of [`Split`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SplitKind {
+    /// [`Split::LeaveOneOut`].
+    #[default]
+    LeaveOneOut,
+    /// [`Split::ByTime`].
+    Time,
 }
 
 impl Default for EvalSettings {
     fn default() -> Self {
-        Self { negatives: 100, seen_items: SeenItems::Exclude }
+        Self {
+            negatives: 100,
+            seen_items: SeenItems::Exclude,
+            split: SplitKind::LeaveOneOut,
+            validation_from: None,
+            test_from: None,
+        }
     }
 }
 
 impl EvalSettings {
     /// Refuses impossible values.
     pub fn check(&self) -> Result<(), InvalidSetting> {
+        let starts =
+            [("eval.validation_from", self.validation_from), ("eval.test_from", self.test_from)];
+        for (key, second) in starts {
+            if let (Some(second), SplitKind::LeaveOneOut) = (second, self.split) {
+                let expected = "none unless eval.split is time".to_owned();
+                return Err(InvalidSetting { key, value: second.to_string(), expected });
+            }
+        }
         // With fewer, every target is in the top 10.
         InvalidSetting::unless_in("eval.negatives", self.negatives, 10..)
+    }
+
+    /// The split of `dataset` that these settings ask for.
+    pub fn split(&self, dataset: &Dataset) -> Result<Split, EmptyPeriod> {
+        let [validation_from, test_from] = [self.validation_from, self.test_from]
+            .map(|second| Some(Timestamp::from_micros(second?.saturating_mul(Timestamp::SECOND))));
+        match self.split {
+            SplitKind::LeaveOneOut => Ok(Split::LeaveOneOut),
+            SplitKind::Time => Split::by_time(dataset, validation_from, test_from),
+        }
     }
 }
 
@@ -55,12 +101,13 @@ pub struct Protocol {
     /// The filter.
     pub filter: Filter,
     /// How events were held out.
-    pub split: &'static str,
+    pub split: String,
     /// How the sampled candidates were drawn.
     pub candidates: &'static str,
-    /// Their number, and the seen-item rule.
-    #[serde(flatten)]
-    pub settings: EvalSettings,
+    /// Their number.
+    pub negatives: usize,
+    /// The rule of the full ranking.
+    pub seen_items: SeenItems,
     /// How equal scores and equal times are ordered.
     pub ties: &'static str,
     /// Whether the model was told the target's time.
@@ -68,14 +115,15 @@ pub struct Protocol {
 }
 
 impl Protocol {
-    /// The protocol of [`crate::evaluate`] on a leave-one-out split.
-    pub fn leave_one_out(dataset: &Dataset, settings: EvalSettings) -> Self {
+    /// The protocol of [`crate::evaluate`].
+    pub fn new(dataset: &Dataset, split: Split, settings: &EvalSettings) -> Self {
         Self {
             fingerprint: dataset.fingerprint(),
             filter: dataset.filter().clone(),
-            split: "leave-one-out",
+            split: split.to_string(),
             candidates: "uniform among unseen items",
-            settings,
+            negatives: settings.negatives,
+            seen_items: settings.seen_items,
             ties: "equal scores count against the target; equal times keep file order",
             request_time_known: false,
         }

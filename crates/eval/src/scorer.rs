@@ -116,6 +116,16 @@ impl<M: Model> Scorer<M> {
         self.items
     }
 
+    /// What is added to each item's scores, if anything is: the model's bias and the prior.
+    pub fn offsets(&self) -> Result<Option<&[f32]>, DeviceError> {
+        Ok(self.ranker.as_ref().map_err(Clone::clone)?.catalogue().1)
+    }
+
+    /// The query after each history's last event, row by row.
+    pub fn queries(&self, histories: &[History]) -> Result<Vec<f32>, ScoreError> {
+        self.encode(histories, |history| history, |_, queries| Ok(to_host(queries)?))
+    }
+
     /// Calls `score` on groups of `users`, and joins the results in order.
     pub(crate) fn in_groups<U: Sync, T: Send>(
         &self,
@@ -123,16 +133,27 @@ impl<M: Model> Scorer<M> {
         history: impl for<'a> Fn(&'a U) -> &'a History<'a> + Sync,
         score: impl Fn(&[U], Queries) -> Result<Vec<T>, ScoreError> + Sync,
     ) -> Result<Vec<T>, ScoreError> {
-        let (ranker, max_len) =
-            (&**self.ranker.as_ref().map_err(Clone::clone)?, self.model.max_len());
+        let ranker = &**self.ranker.as_ref().map_err(Clone::clone)?;
+        self.encode(users, history, |group, queries| {
+            score(group, Queries { values: ranker.arrange(queries)?, ranker })
+        })
+    }
+
+    /// The same, with the `[users, dim]` queries as the model gives them.
+    fn encode<U: Sync, T: Send>(
+        &self,
+        users: &[U],
+        history: impl for<'a> Fn(&'a U) -> &'a History<'a> + Sync,
+        consume: impl Fn(&[U], Tensor<2>) -> Result<Vec<T>, ScoreError> + Sync,
+    ) -> Result<Vec<T>, ScoreError> {
+        let max_len = self.model.max_len();
         let score_group = |group: &[U]| {
             let batch = Batch::of(group.iter().map(&history), max_len);
             if batch.windows().len() < group.len() {
                 return Err(ScoreError::EmptyHistory);
             }
             let last_events = batch.windows().map(|events| events.end as u32 - 1).collect();
-            let values = ranker.arrange(lookup(self.model.forward(&batch), last_events, 1.0))?;
-            score(group, Queries { values, ranker })
+            consume(group, lookup(self.model.forward(&batch), last_events, 1.0))
         };
         // On a device, each thread would have a stream and a memory pool of its own.
         let groups: Result<Vec<_>, _> = if is_cpu(&self.model.output_table().device()) {

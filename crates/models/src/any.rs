@@ -16,6 +16,24 @@ macro_rules! built_in_models {
 
         model_by_variant!(AnyModel: $($model),+);
 
+        $(impl TryFrom<AnyModel> for $model {
+            type Error = OtherModel;
+
+            fn try_from(model: AnyModel) -> Result<Self, OtherModel> {
+                match model {
+                    AnyModel::$model(model) => Ok(model),
+                    other => Err(OtherModel { wanted: $name, found: other.name() }),
+                }
+            }
+        })+
+
+        impl AnyModel {
+            /// The name that users type.
+            pub fn name(&self) -> &'static str {
+                match self {$(Self::$model(_) => $name,)+}
+            }
+        }
+
         /// The settings of any built-in model: the `[model]` table of a config.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(tag = "name")]
@@ -63,6 +81,14 @@ built_in_models! {
     TiSasRec(TiSasRecSettings), "tisasrec", "SASRec with time intervals; SeTsRec's parent";
     Tat4SRec(Tat4SRecSettings), "tat4srec", "One time encoder and an item decoder; TLSTSRec's parent";
     Pop(PopSettings), "pop", "The most popular items, for everyone";
+}
+
+/// A model that is not of the kind that was asked for.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the model is {found}, not {wanted}")]
+pub struct OtherModel {
+    wanted: &'static str,
+    found: &'static str,
 }
 
 /// A name that is no built-in model's.

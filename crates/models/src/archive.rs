@@ -13,8 +13,8 @@
 //! Numbers are little-endian.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -80,16 +80,7 @@ impl Kind {
         description: &impl Serialize,
         weights: &Weights,
     ) -> io::Result<()> {
-        const { assert!(cfg!(target_endian = "little"), "safetensors are little-endian") };
-        let description = serde_json::to_vec(description)?;
-        let views = weights.0.iter().map(|(name, Array { shape, values })| {
-            Ok((name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values))?))
-        });
-        let weights = views
-            .collect::<Result<Vec<_>, _>>()
-            .and_then(|views| safetensors::serialize(views, None))
-            .map_err(io::Error::other)?;
-
+        let (description, weights) = (serde_json::to_vec(description)?, to_safetensors(weights)?);
         let lengths =
             [description.len(), weights.len()].map(|length| (length as u64).to_le_bytes());
         let version = self.version.to_le_bytes();
@@ -101,7 +92,13 @@ impl Kind {
 
     /// Reads a file of this kind.
     pub fn read<T: DeserializeOwned>(&self, path: &Path) -> Result<(T, Weights), ArchiveError> {
-        self.decode(&fs::read(path).map_err(ArchiveError::Io)?)
+        let (mut file, mut bytes) = (File::open(path).map_err(ArchiveError::Io)?, Vec::new());
+        // A log that is given by mistake is not read whole.
+        (&file).take(self.magic.len() as u64).read_to_end(&mut bytes).map_err(ArchiveError::Io)?;
+        if bytes == self.magic {
+            file.read_to_end(&mut bytes).map_err(ArchiveError::Io)?;
+        }
+        self.decode(&bytes)
     }
 
     /// Reads a file of this kind from its bytes. No length in it is trusted before it is checked.
@@ -136,6 +133,16 @@ impl Kind {
     }
 }
 
+/// Arrays in the safetensors format.
+pub fn to_safetensors(weights: &Weights) -> io::Result<Vec<u8>> {
+    const { assert!(cfg!(target_endian = "little"), "safetensors are little-endian") };
+    let views = weights.0.iter().map(|(name, Array { shape, values })| {
+        Ok((name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values))?))
+    });
+    let views = views.collect::<Result<Vec<_>, _>>();
+    views.and_then(|views| safetensors::serialize(views, None)).map_err(io::Error::other)
+}
+
 /// Reads `f32` arrays in the safetensors format.
 pub fn read_safetensors(bytes: &[u8]) -> Result<Weights, ArchiveError> {
     let tensors = SafeTensors::deserialize(bytes)
@@ -152,13 +159,55 @@ pub fn read_safetensors(bytes: &[u8]) -> Result<Weights, ArchiveError> {
 
 /// Replaces `path` with `parts` end to end. If that is cut short, the old file is still whole.
 pub fn write_atomically(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-    let temporary = path.with_added_extension("tmp");
-    let written = File::create(&temporary).and_then(|mut file| {
-        parts.iter().try_for_each(|part| file.write_all(part))?;
-        file.sync_all()
-    });
-    written.and_then(|()| fs::rename(&temporary, path)).inspect_err(|_| {
+    let mut file = Replacement::start(path)?;
+    parts.iter().try_for_each(|part| file.write_all(part))?;
+    file.finish()
+}
+
+/// A file that takes the place of another once it is finished. Dropped before, it leaves nothing.
+#[derive(Debug)]
+pub struct Replacement {
+    file: File,
+    /// Where it is written and where it belongs. A device or a pipe is written in place.
+    paths: Option<[PathBuf; 2]>,
+}
+
+impl Replacement {
+    /// Starts the file that will be at `path`.
+    pub fn start(path: &Path) -> io::Result<Self> {
+        if path.exists() && !path.is_file() {
+            return Ok(Self { file: File::create(path)?, paths: None });
+        }
+        // A link stays one.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let temporary = path.with_added_extension("tmp");
+        Ok(Self { file: File::create(&temporary)?, paths: Some([temporary, path]) })
+    }
+
+    /// Puts it in its place.
+    pub fn finish(mut self) -> io::Result<()> {
+        if let Some([temporary, path]) = &self.paths {
+            self.file.sync_all()?;
+            fs::rename(temporary, path)?;
+        }
+        self.paths = None;
+        Ok(())
+    }
+}
+
+impl Write for Replacement {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
         // On a full disk this frees the space. The first error is the one to report.
-        let _ = fs::remove_file(&temporary);
-    })
+        let _ = self.paths.as_ref().map(|[temporary, _]| fs::remove_file(temporary));
+    }
 }

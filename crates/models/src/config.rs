@@ -4,11 +4,12 @@ use std::fmt::{Debug, Display};
 use std::ops::RangeBounds;
 
 use burn::tensor::Device;
-use seqrec_data::TrainingStats;
+use seqrec_data::{TimeScales, TrainingStats};
 use seqrec_kernels::Attention;
 use serde::{Deserialize, Serialize};
 
-use crate::{Initializer, Model};
+use crate::archive::ArchiveError;
+use crate::{Initializer, Model, Weights};
 
 /// The settings of one kind of model.
 pub trait Architecture {
@@ -56,9 +57,29 @@ impl<A: Architecture> ModelConfig<A> {
 
     /// Builds the model with its initial weights.
     pub fn init(&self, device: &Device) -> Result<A::Model, InvalidSetting> {
+        self.build(&mut Initializer::new(self.seed, device))
+    }
+
+    /// Builds the model with stored weights, and never allocates more than those take.
+    pub fn load(&self, weights: Weights, device: &Device) -> Result<A::Model, ArchiveError> {
+        let numbers = weights.0.values().map(|array| array.values.len()).sum();
+        let mut init = Initializer::blank(numbers, device);
+        let model = self.build(&mut init)?;
+        if init.is_overdrawn() {
+            return Err(ArchiveError::Content(format!(
+                "its settings need more than its {numbers} weights"
+            )));
+        }
+        Ok(weights.load_into(model)?)
+    }
+
+    fn build(&self, init: &mut Initializer) -> Result<A::Model, InvalidSetting> {
         self.settings.check()?;
         InvalidSetting::unless_in("the number of items", self.stats.items(), 1..)?;
-        Ok(self.settings.build(&self.stats, &mut Initializer::new(self.seed, device)))
+        let TimeScales { longest_span, long_gap } = self.stats.time_scales;
+        InvalidSetting::unless_in("the longest span", longest_span, 1.0..=f64::MAX)?;
+        InvalidSetting::unless_in("the long gap", long_gap, 1.0..=f64::MAX)?;
+        Ok(self.settings.build(&self.stats, init))
     }
 }
 

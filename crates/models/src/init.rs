@@ -14,12 +14,23 @@ use seqrec_data::{Purpose, Random, random};
 pub struct Initializer {
     rng: Random,
     device: Device,
+    /// When stored weights will replace the parameters, how many numbers those still have.
+    budget: Option<i128>,
 }
 
 impl Initializer {
     /// Parameters will be on `device`.
     pub fn new(seed: u64, device: &Device) -> Self {
-        Self { rng: random(seed, Purpose::Weights, [0, 0]), device: device.clone() }
+        Self { rng: random(seed, Purpose::Weights, [0, 0]), device: device.clone(), budget: None }
+    }
+
+    /// Makes blank parameters, of `numbers` in all. False sizes in a file then allocate nothing.
+    pub(crate) fn blank(numbers: usize, device: &Device) -> Self {
+        Self { budget: Some(numbers as i128), ..Self::new(0, device) }
+    }
+
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.budget.is_some_and(|left| left < 0)
     }
 
     /// Where the parameters go.
@@ -48,6 +59,11 @@ impl Initializer {
     }
 
     fn drawn(&mut self, shape: [usize; 2], draw: impl Fn(&mut Random) -> f32) -> Param<Tensor<2>> {
+        if let Some(left) = &mut self.budget {
+            *left -= shape[0] as i128 * shape[1] as i128;
+            let shape = if *left < 0 { [1, 1] } else { shape };
+            return Param::from_tensor(Tensor::zeros(shape, &self.device));
+        }
         let values: Vec<f32> = (0..shape[0] * shape[1]).map(|_| draw(&mut self.rng)).collect();
         Param::from_data(TensorData::new(values, shape), &self.device)
     }

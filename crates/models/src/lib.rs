@@ -39,7 +39,7 @@ mod tisasrec;
 mod tlstsrec;
 mod weights;
 
-pub use any::{AnyModel, ModelSettings, UnknownModel};
+pub use any::{AnyModel, ModelSettings, OtherModel, UnknownModel};
 pub use config::{Architecture, InvalidSetting, ModelConfig};
 pub use init::{Initializer, TFixup};
 pub use model::{Model, Pass};

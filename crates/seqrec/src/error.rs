@@ -3,10 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use seqrec_data::{EmptyDataset, LeaveOneOut};
+use seqrec_data::{Coverage, EmptyDataset, EmptyPeriod};
 use seqrec_eval::ScoreError;
 use seqrec_models::archive::ArchiveError;
-use seqrec_models::{DeviceError, InvalidSetting};
+use seqrec_models::{DeviceError, InvalidSetting, OtherModel};
 
 /// An error whose message is complete: it names its cause, and has no `source`.
 #[derive(Debug, thiserror::Error)]
@@ -25,13 +25,21 @@ pub enum Error {
     EmptyDataset(#[from] EmptyDataset),
     #[error(transparent)]
     Score(ScoreError),
+    #[error("no user can be evaluated: there are {}", .0.reasons().join(", and "))]
+    NobodyToEvaluate(Coverage),
+    #[error(transparent)]
+    EmptyPeriod(#[from] EmptyPeriod),
     #[error(
-        "no user can be evaluated: that takes {} events of items that the model knows",
-        LeaveOneOut::MIN_EVENTS
+        "{0} needs times, and the log has none: name their column with --time-col. Without times, \
+         sasrec and pop can be trained, by leave-one-out"
     )]
-    NobodyToEvaluate,
+    NoTimes(String),
+    #[error(transparent)]
+    OtherModel(#[from] OtherModel),
     #[error("the model does not know the item {0:?}")]
     UnknownItem(String),
+    #[error("the log has no user {0:?}")]
+    UnknownUser(String),
     #[error("the item {0:?} has no training event, so the model has learnt nothing about it")]
     UntrainedItem(String),
     #[error("`{0}` has no item vectors: train another model")]
@@ -73,8 +81,18 @@ pub enum Error {
     )]
     NoCheckpoint(PathBuf),
     #[cfg(feature = "train")]
-    #[error("cannot resume {folder}: {changes}. Only train.epochs and train.patience may change")]
+    #[error(
+        "cannot resume {folder}: {changes}. Only train.epochs, train.patience and run.refit may change"
+    )]
     Changed { folder: PathBuf, changes: seqrec_train::Changed },
+    #[cfg(feature = "train")]
+    #[error(
+        "training continues with the model that it starts from, and only its dropout may change: {0}"
+    )]
+    OtherArchitecture(seqrec_train::Changed),
+    #[cfg(feature = "train")]
+    #[error("training was interrupted")]
+    Interrupted,
 }
 
 impl From<ScoreError> for Error {

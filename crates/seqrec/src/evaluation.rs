@@ -1,8 +1,9 @@
 //! Measuring a recommender on a dataset.
 
-use seqrec_data::{Dataset, LeaveOneOut, Stage};
-use seqrec_eval::{EvalSettings, Figures, Protocol, evaluate};
-use serde::Serialize;
+use seqrec_data::{Coverage, Dataset, Parts, Split, Stage, Timestamp};
+use seqrec_eval::{EvalSettings, Figures, Protocol, SplitKind, evaluate};
+use seqrec_models::{Architecture, ModelSettings};
+use serde::{Deserialize, Serialize};
 
 use crate::recommender::augment;
 use crate::{Error, Recommender};
@@ -14,17 +15,54 @@ pub struct Evaluation {
     /// The metrics.
     #[serde(flatten)]
     pub figures: Figures,
-    /// Users with too few events to hold two out.
-    pub users_too_short: usize,
-    /// Users whose last item is not in the model's catalogue.
-    pub users_with_unknown_target: usize,
+    /// Who was left out, and who is new.
+    #[serde(flatten)]
+    pub coverage: Coverage,
     /// How the figures were measured.
     pub protocol: Protocol,
 }
 
+/// Which events a model may have been trained on, so that none of them is a target later.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Exposure {
+    /// Any event up to this time.
+    pub all_until: Option<Timestamp>,
+    /// Any event up to this time but each user's last two.
+    pub most_until: Option<Timestamp>,
+}
+
+impl Exposure {
+    /// The latest time at which a target of `split` may have been trained on.
+    pub fn until(self, split: Split) -> Option<Timestamp> {
+        self.all_until.max(self.most_until.filter(|_| split != Split::LeaveOneOut))
+    }
+}
+
+/// Refuses a log without times where they are needed, and gives its split.
+pub(crate) fn split_for(
+    model: &ModelSettings,
+    dataset: &Dataset,
+    settings: &EvalSettings,
+) -> Result<Split, Error> {
+    check_times(model, dataset)?;
+    if dataset.origin().lacks_times && settings.split == SplitKind::Time {
+        return Err(Error::NoTimes("a split by time".to_owned()));
+    }
+    Ok(settings.split(dataset)?)
+}
+
+pub(crate) fn check_times(model: &ModelSettings, dataset: &Dataset) -> Result<(), Error> {
+    match dataset.origin().lacks_times && model.reads_time() {
+        true => Err(Error::NoTimes(format!("the model {}", model.name()))),
+        false => Ok(()),
+    }
+}
+
 impl Recommender {
-    /// Ranks each user's held-out item, by leave-one-out. Items that the model does not know are
-    /// dropped from the histories.
+    /// Ranks each user's held-out item, under the split of `settings`.
+    ///
+    /// Items that the model does not know are dropped from the histories. Targets from the period
+    /// that it was wholly trained on, as after a refit, are counted and left out.
     pub fn evaluate(
         &self,
         dataset: &Dataset,
@@ -32,22 +70,30 @@ impl Recommender {
         settings: &EvalSettings,
     ) -> Result<Evaluation, Error> {
         settings.check()?;
-        let protocol = Protocol::leave_one_out(dataset, settings.clone());
-        let restricted =
-            (dataset.items() != self.items()).then(|| dataset.restricted_to(self.items()));
-        let (dataset, users_with_unknown_target) =
-            restricted.as_ref().map_or((dataset, 0), |(dataset, emptied)| (dataset, *emptied));
+        let split = split_for(self.settings(), dataset, settings)?;
+        let parts = Parts::with_catalogue(dataset, split, self.items());
+        self.evaluate_parts(
+            &parts.with_trained_until(self.description.exposure.until(split)),
+            stage,
+            settings,
+        )
+    }
 
-        let mut cases = LeaveOneOut::new(dataset).cases(stage);
+    pub(crate) fn evaluate_parts(
+        &self,
+        parts: &Parts,
+        stage: Stage,
+        settings: &EvalSettings,
+    ) -> Result<Evaluation, Error> {
+        let (mut cases, coverage) = parts.cases(stage);
         if cases.is_empty() {
-            return Err(Error::NobodyToEvaluate);
+            return Err(Error::NobodyToEvaluate(coverage));
         }
         augment(self.augmenter.as_ref(), cases.iter_mut().map(|case| &mut case.history))?;
         Ok(Evaluation {
             figures: evaluate(&self.scorer, &cases, stage, settings)?,
-            users_too_short: dataset.users().len() - cases.len() - users_with_unknown_target,
-            users_with_unknown_target,
-            protocol,
+            coverage,
+            protocol: Protocol::new(parts.dataset(), parts.split(), settings),
         })
     }
 }

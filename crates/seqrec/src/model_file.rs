@@ -7,9 +7,13 @@ use burn::tensor::Device;
 use seqrec_data::{ItemId, TrainingStats, Vocabulary};
 use seqrec_eval::{Augmenter, EvalSettings};
 use seqrec_models::archive::{ArchiveError, Kind};
-use seqrec_models::{DeviceError, ModelConfig, ModelSettings, Weights, parameters};
+use seqrec_models::{
+    AnyModel, DeviceError, InvalidSetting, ModelConfig, ModelSettings, OtherModel, Weights,
+    parameters,
+};
 use serde::{Deserialize, Serialize};
 
+use crate::evaluation::Exposure;
 use crate::{Error, Recommender};
 
 const KIND: Kind = Kind { name: "model file", magic: *b"SEQRECmd", version: 1 };
@@ -28,6 +32,8 @@ pub(crate) struct Description {
     pub fingerprint: String,
     /// The epoch of these weights and their validation sampled NDCG@10, if they were validated.
     pub chosen: Option<(usize, f64)>,
+    #[serde(default)]
+    pub exposure: Exposure,
     /// The config of the run, as TOML. Recommending does not read it.
     pub config: String,
 }
@@ -38,17 +44,19 @@ impl Description {
     pub fn new(
         config: &crate::Config,
         dataset: &seqrec_data::Dataset,
+        items: &Vocabulary<ItemId>,
         training: &[seqrec_data::History],
     ) -> Self {
-        let stats = TrainingStats::fit(training, dataset.items().len());
+        let stats = TrainingStats::fit(training, items.len());
         Self {
             model: ModelConfig { settings: config.model.clone(), stats, seed: config.train.seed },
-            items: dataset.items().clone(),
+            items: items.clone(),
             prior_exponent: config.train.prior_exponent(),
             reverse_stats: None,
             eval: config.eval.clone(),
             fingerprint: dataset.fingerprint(),
             chosen: None,
+            exposure: Exposure::default(),
             config: config.to_toml(),
         }
     }
@@ -65,6 +73,12 @@ impl Recommender {
     /// Loads the bytes of a model file onto `device`.
     pub fn from_bytes(bytes: &[u8], device: &Device) -> Result<Self, Error> {
         KIND.decode(bytes).and_then(|content| Self::restore(content, device)).map_err(Error::Bytes)
+    }
+
+    /// Its model as a plain Burn module, such as a [`seqrec_models::TlstsRec`], with the fitted
+    /// constants inside. [`Module::train`] turns its gradients on.
+    pub fn module<M: TryFrom<AnyModel, Error = OtherModel>>(&self) -> Result<M, Error> {
+        Ok(self.model().clone().try_into()?)
     }
 
     /// This recommender with the weights of `module`: its own [`Self::model`], or the module inside
@@ -86,7 +100,8 @@ impl Recommender {
         self.write(path.as_ref(), &self.weights()?).map_err(Error::writing(path.as_ref()))
     }
 
-    pub(crate) fn weights(&self) -> Result<Weights, DeviceError> {
+    /// Every weight, named `model/PATH`, and `reverse/PATH` for SeTsRec's reverse model.
+    pub fn weights(&self) -> Result<Weights, DeviceError> {
         let mut weights = Weights::default();
         weights.add_group("model", Weights::of(self.model())?);
         if let Some(augmenter) = &self.augmenter {
@@ -107,11 +122,15 @@ impl Recommender {
         if reverse_stats.iter().chain([&config.stats]).any(|stats| stats.items() != items.len()) {
             return Err(ArchiveError::Content("its item ids do not match its counts".to_owned()));
         }
-        let model = weights.take_group("model").load_into(config.init(device)?)?;
+        if !items.is_sorted() {
+            return Err(ArchiveError::Content("its item ids are out of order".to_owned()));
+        }
+        InvalidSetting::unless_in("train.popularity", description.prior_exponent, 0.0..=4.0)?;
+        let model = config.load(weights.take_group("model"), device)?;
         let augmenter = match (&config.settings, reverse_stats) {
             (ModelSettings::SeTsRec(settings), Some(stats)) => {
-                let reverse = settings.reverse_model(stats).init(device)?;
-                let reverse = weights.take_group("reverse").load_into(reverse)?;
+                let reverse =
+                    settings.reverse_model(stats).load(weights.take_group("reverse"), device)?;
                 Some(Augmenter::new(&reverse, stats, settings))
             }
             _ => None,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use seqrec_data::{Event, History, ItemId, ItemSet, Vocabulary};
+use seqrec_data::{Dataset, Event, History, ItemId, ItemSet, Vocabulary};
 use seqrec_eval::{Augmenter, EvalSettings, ScoreError, ScoredItem, Scorer};
 use seqrec_models::{AnyModel, ModelSettings};
 
@@ -76,6 +76,15 @@ impl Recommender {
         &self.description.fingerprint
     }
 
+    /// A request with all of a user's events in `dataset`. It fails if the model reads times and
+    /// the dataset has none, or the dataset has no such user.
+    pub fn request_for(&self, dataset: &Dataset, user: &str) -> Result<Request, Error> {
+        crate::evaluation::check_times(self.settings(), dataset)?;
+        let id = dataset.users().get(user).ok_or_else(|| Error::UnknownUser(user.to_owned()))?;
+        let events = dataset.history(id).iter();
+        Ok(Request::new(events.map(|event| (dataset.items().name(event.item), event.time))))
+    }
+
     /// The best next items for one history.
     pub fn recommend(&self, request: &Request) -> Result<Recommendations, Error> {
         Ok(self.recommend_all(std::slice::from_ref(request))?.remove(0))
@@ -144,7 +153,7 @@ impl Recommender {
     }
 
     /// A request's known events, and its answer but for the items.
-    fn resolve(&self, request: &Request) -> (Vec<Event>, Recommendations) {
+    pub(crate) fn resolve(&self, request: &Request) -> (Vec<Event>, Recommendations) {
         let (mut events, mut unknown_items) = (Vec::new(), Vec::new());
         for (name, time) in &request.history {
             match self.items().get(name) {

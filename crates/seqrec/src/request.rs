@@ -36,6 +36,12 @@ impl Request {
         Self { history, top: 10, seen_items: None, allowed: None, denied: None }
     }
 
+    /// The same for items that have an order but no times, oldest first. It suits the models that
+    /// read no time; to the others the events are simultaneous.
+    pub fn in_order(items: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::new(items.into_iter().map(|item| (item, Timestamp::from_micros(0))))
+    }
+
     /// Asks for `count` items. Fewer come back if the lists and the seen-item rule leave fewer.
     pub fn top(self, count: usize) -> Self {
         Self { top: count, ..self }

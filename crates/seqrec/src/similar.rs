@@ -3,7 +3,7 @@
 use seqrec_data::ItemId;
 use seqrec_eval::{ScoredItem, keep_best};
 use seqrec_kernels::to_host;
-use seqrec_models::{AnyModel, Model};
+use seqrec_models::Model;
 
 use crate::{Error, Recommender, Suggestion};
 
@@ -12,9 +12,7 @@ impl Recommender {
     ///
     /// An item with no training event has learnt no vector, so it is refused and never offered.
     pub fn similar(&self, item: &str, count: usize) -> Result<Vec<Suggestion>, Error> {
-        if matches!(self.model(), AnyModel::Pop(_)) {
-            return Err(Error::NoVectors(self.settings().name()));
-        }
+        self.dim()?;
         let asked = self.items().get(item).ok_or_else(|| Error::UnknownItem(item.to_owned()))?;
         let is_trained = |item: ItemId| self.description.model.stats.item_counts[item.index()] > 0;
         if !is_trained(asked) {

@@ -154,14 +154,9 @@ impl<'a> Batcher<'a> {
             batch.push(history, inputs.clone());
             for (place, next) in inputs.clone().zip(history.iter().skip(inputs.start + 1)) {
                 let weight = if place >= *first_scored { weight } else { 0.0 };
-                targets.items.push(next.item);
-                targets.weights.push(weight);
-                for _ in 0..self.settings.negatives {
-                    // A user who has seen everything has no negative, and only the positive counts.
-                    let negative = self.sampler.sample(seen, &mut rng);
-                    targets.items.push(negative.unwrap_or(next.item));
-                    targets.weights.push(if negative.is_some() { weight } else { 0.0 });
-                }
+                let negatives =
+                    (0..self.settings.negatives).map(|_| self.sampler.sample(seen, &mut rng));
+                targets.push(next.item, negatives, weight);
             }
         }
         (batch, targets)

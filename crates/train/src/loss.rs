@@ -18,6 +18,22 @@ pub struct Targets {
     pub weights: Vec<f32>,
 }
 
+impl Targets {
+    /// Adds one event's items. A user who has seen everything has no negative, and then only the
+    /// next item counts.
+    pub fn push(
+        &mut self,
+        next: ItemId,
+        negatives: impl Iterator<Item = Option<ItemId>>,
+        weight: f32,
+    ) {
+        for item in [Some(next)].into_iter().chain(negatives) {
+            self.items.push(item.unwrap_or(next));
+            self.weights.push(if item.is_some() { weight } else { 0.0 });
+        }
+    }
+}
+
 /// A loss on the next item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 
 use super::python;
-use crate::Timestamp;
+use crate::{TimeFormat, Timestamp};
 
 /// The syntax of a published file's lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl BadLine {
 }
 
 /// The start of some text, quoted and escaped so that it is safe to print.
-fn excerpt(text: &[u8]) -> String {
+pub(super) fn excerpt(text: &[u8]) -> String {
     match text {
         [] => "the end of the line".to_owned(),
         _ => format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(60)])),
@@ -73,7 +73,7 @@ impl Format {
 }
 
 fn time(text: &str, column: impl Fn() -> String) -> Result<Timestamp, BadLine> {
-    text.parse().map_err(|cause| {
+    TimeFormat::Seconds.read(text).map_err(|cause| {
         BadLine(format!("column {}: {text:.60?} is not a time: {cause}", column()))
     })
 }

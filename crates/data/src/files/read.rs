@@ -25,6 +25,30 @@ pub enum ReadError {
     Empty { path: PathBuf },
     #[error("{path}, line {line}, {problem}")]
     Line { path: PathBuf, line: usize, problem: String },
+    #[error("{path}, row {row}, {problem}")]
+    Row { path: PathBuf, row: usize, problem: String },
+    #[error("{0}. Mend it, or skip such rows with --skip-bad-rows")]
+    BadRow(Box<ReadError>),
+    #[error("{path}: {problem}")]
+    Table { path: PathBuf, problem: String },
+    #[error("{0}")]
+    Setting(String),
+}
+
+impl ReadError {
+    /// Reading failed after `line`.
+    pub(super) fn after(path: &Path, line: usize, cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::FileTooLarge | io::ErrorKind::IsADirectory => {
+                Self::Open { path: path.to_owned(), cause }
+            }
+            _ => Self::Damaged { path: path.to_owned(), line, cause },
+        }
+    }
+
+    pub(super) fn table(path: &Path, problem: impl ToString) -> Self {
+        Self::Table { path: path.to_owned(), problem: problem.to_string() }
+    }
 }
 
 /// Reads a file in the format of `source`: plain, gzipped or zipped. Blank lines are skipped.
@@ -38,15 +62,16 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     io::read_to_string(as_utf8(std::fs::File::open(path)?))
 }
 
-fn as_utf8(bytes: impl Read) -> impl Read {
+pub(super) fn as_utf8(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
-fn read_lines(path: &Path, source: &Source, bytes: &mut dyn Read) -> Result<Log, ReadError> {
+/// Reads unpacked lines in the format of `source`. Messages call them `path`.
+pub fn read_lines(path: &Path, source: &Source, bytes: &mut dyn Read) -> Result<Log, ReadError> {
     let mut text = BufReader::with_capacity(1 << 16, as_utf8(bytes));
     let (mut log, mut buffer, mut previous) = (Log::default(), Vec::new(), None);
     for line in 1.. {
-        let damaged = |cause| ReadError::Damaged { path: path.to_owned(), line: line - 1, cause };
+        let damaged = |cause| ReadError::after(path, line - 1, cause);
         buffer.clear();
         let mut limited = text.by_ref().take(MAX_LINE_BYTES as u64 + 1);
         if limited.read_until(b'\n', &mut buffer).map_err(damaged)? == 0 {
@@ -78,15 +103,17 @@ fn push_line(
     let Some(row) = parsed? else { return Ok(()) };
     // A file that stops inside its last number still parses, with a time decades too early.
     if !ended && previous.is_some_and(|previous| lost_digits(row.time, previous)) {
-        let problem = "the time is far too early and the line has no end: the file looks cut off";
-        return Err(BadLine(format!("{problem} (if it is whole, add a line break)")));
+        return Err(BadLine(CUT_OFF.to_owned()));
     }
     *previous = Some(row.time);
     log.push(&row.user, &row.item, row.time);
     Ok(())
 }
 
-fn lost_digits(time: Timestamp, previous: Timestamp) -> bool {
+pub(super) const CUT_OFF: &str = "the time is far too early and the line has no end: the file looks \
+                                 cut off (if it is whole, add a line break)";
+
+pub(super) fn lost_digits(time: Timestamp, previous: Timestamp) -> bool {
     const REAL_DATE: i64 = 100_000_000 * Timestamp::SECOND;
     previous.micros() >= REAL_DATE && time.micros() < previous.micros() / 5
 }

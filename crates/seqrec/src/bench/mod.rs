@@ -86,7 +86,7 @@ impl Benchmark {
         self.config.check()?;
         let dataset = synthetic_log(self.log).into_dataset(&Filter::default())?;
         let histories = LeaveOneOut::new(&dataset).training();
-        let description = Description::new(&self.config, &dataset, &histories);
+        let description = Description::new(&self.config, &dataset, dataset.items(), &histories);
         let model = description.model.init(device)?;
 
         let mut stopwatch = Stopwatch::start(&devices, (!self.whole_epoch).then_some(self.time));

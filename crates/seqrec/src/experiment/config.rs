@@ -2,25 +2,40 @@
 
 use std::path::PathBuf;
 
-use seqrec_data::{Filter, KnownDataset, UnknownDataset};
+use seqrec_data::{KnownDataset, UnknownDataset};
 use seqrec_eval::EvalSettings;
 use seqrec_models::{Architecture, InvalidSetting, ModelSettings, UnknownModel};
 use seqrec_train::{Identity, TrainSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Overrides;
+use super::{DataSettings, Overrides};
 
 /// TOML has no null, so a setting that is off is written as this word.
-const UNSET: &str = "none";
+pub(super) const UNSET: &str = "none";
 
-/// What a resumed run may change. The data's fingerprint stands in for its path.
-const FREE_ON_RESUME: [&str; 3] = ["train.epochs", "train.patience", "data.file"];
+/// What a resumed run may change. The data's fingerprint stands in for its path and its format.
+const FREE_ON_RESUME: [&str; 14] = [
+    "train.epochs",
+    "train.patience",
+    "run.refit",
+    "run.from",
+    "data.file",
+    "data.log",
+    "data.user_col",
+    "data.item_col",
+    "data.time_col",
+    "data.time_format",
+    "data.separator",
+    "data.header",
+    "data.keep",
+    "data.skip_bad_rows",
+];
 
 /// Every setting of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Config {
-    /// The dataset and its filter.
+    /// The dataset or log, and its filter.
     pub data: DataSettings,
     /// The model.
     pub model: ModelSettings,
@@ -28,25 +43,17 @@ pub struct Config {
     pub train: TrainSettings,
     /// Evaluation.
     pub eval: EvalSettings,
+    /// What comes before and after training.
+    pub run: RunSettings,
 }
 
-/// The `[data]` table of a config.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DataSettings {
-    /// The dataset.
-    pub dataset: KnownDataset,
-    /// A file in that dataset's format, to read instead of the one in the data folder.
-    pub file: Option<PathBuf>,
-    /// Which events are kept.
-    #[serde(flatten)]
-    pub filter: Filter,
-}
-
-impl DataSettings {
-    /// The published file, with its paper's filter.
-    pub fn new(dataset: KnownDataset) -> Self {
-        Self { dataset, file: None, filter: dataset.filter() }
-    }
+/// The `[run]` table of a config.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunSettings {
+    /// A model file to continue from. Its items keep their vectors, and new ones are added.
+    pub from: Option<PathBuf>,
+    /// Trains again on every event, for the number of epochs that validation chose.
+    pub refit: bool,
 }
 
 /// Settings that cannot be used.
@@ -59,7 +66,9 @@ pub enum ConfigError {
     Syntax(String),
     #[error("expected key=value, such as train.epochs=10, but found `{0}`")]
     NotAnAssignment(String),
-    #[error("the config does not name its dataset: add dataset = \"...\" under [data]")]
+    #[error(
+        "the config does not name its dataset or log: add dataset = \"...\" or log = \"...\" under [data]"
+    )]
     NoDataset,
     #[error("unknown key `{key}` for {model}; {hint}")]
     UnknownKey { key: String, model: &'static str, hint: String },
@@ -76,15 +85,27 @@ pub enum ConfigError {
 impl Config {
     /// The defaults for a model on a dataset. The program's presets go on top of these.
     pub fn new(dataset: KnownDataset, model: ModelSettings) -> Self {
-        let data = DataSettings::new(dataset);
-        Self { data, model, train: TrainSettings::default(), eval: EvalSettings::default() }
+        Self::plain(DataSettings::new(dataset), model)
     }
 
-    /// The model of the paper that uses a dataset.
-    pub fn default_model(dataset: KnownDataset) -> &'static str {
+    pub(super) fn plain(data: DataSettings, model: ModelSettings) -> Self {
+        Self {
+            data,
+            model,
+            train: TrainSettings::default(),
+            eval: EvalSettings::default(),
+            run: RunSettings::default(),
+        }
+    }
+
+    /// The model of the paper that uses a dataset, or with `None` the one for a user's log.
+    pub fn default_model(dataset: Option<KnownDataset>) -> &'static str {
         match dataset {
-            KnownDataset::MovieLens1M | KnownDataset::Beauty => "setsrec",
-            KnownDataset::Demo | KnownDataset::Steam | KnownDataset::UserBehavior => "tlstsrec",
+            None => "sasrec",
+            Some(KnownDataset::MovieLens1M | KnownDataset::Beauty) => "setsrec",
+            Some(KnownDataset::Demo | KnownDataset::Steam | KnownDataset::UserBehavior) => {
+                "tlstsrec"
+            }
         }
     }
 
@@ -94,7 +115,7 @@ impl Config {
         let model = overrides
             .model()?
             .map_or_else(|| ModelSettings::named(Self::default_model(dataset)), Ok)?;
-        Ok(Self::new(dataset, model))
+        Ok(Self::plain(dataset.map(DataSettings::new).unwrap_or_default(), model))
     }
 
     /// Reads a config, such as one from [`Config::to_toml`]. What it leaves out is the default.
@@ -108,31 +129,39 @@ impl Config {
         let mut config =
             overrides.settings().try_fold(self, |config, (key, value)| config.set(key, value))?;
         // A stored config has to rerun its run from any folder.
-        config.data.file = config.data.file.map(|path| std::path::absolute(&path).unwrap_or(path));
+        for path in config.paths() {
+            *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
+        }
         config.check()?;
         Ok(config)
     }
 
     /// Refuses impossible values.
     pub fn check(&self) -> Result<(), InvalidSetting> {
-        if let (KnownDataset::Demo, Some(file)) = (self.data.dataset, &self.data.file) {
-            let expected = "none for demo, which is generated and has no file format".to_owned();
-            return Err(InvalidSetting {
-                key: "data.file",
-                value: file.display().to_string(),
-                expected,
-            });
-        }
+        self.data.check()?;
         self.model.check()?;
         self.train.check()?;
         self.eval.check()
     }
 
-    fn set(&self, key: &str, value: &Value) -> Result<Self, ConfigError> {
-        let entries = self.entries();
-        if !entries.iter().any(|(known, _)| known == key) {
-            return Err(self.unknown_key(key));
-        }
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.data.log.iter_mut().chain(&mut self.data.file).chain(&mut self.run.from)
+    }
+
+    /// The value of `table.key`, if this config has that key.
+    pub fn get(&self, key: &str) -> Option<Value> {
+        self.entries().into_iter().find(|(known, _)| known == key).map(|(_, value)| value)
+    }
+
+    pub(super) fn set(&self, key: &str, value: &Value) -> Result<Self, ConfigError> {
+        let value = &match (self.get(key).ok_or_else(|| self.unknown_key(key))?, value) {
+            // A list of one needs no brackets.
+            (Value::Array(_), one) if !one.is_array() => Vec::from_iter(
+                (one != UNSET).then(|| one.as_str().map_or(one.to_string(), str::to_owned)),
+            )
+            .into(),
+            _ => value.clone(),
+        };
         let with_value = |value: &Value| {
             let mut tree = self.tree();
             *key.split('.').fold(&mut tree, |tree, name| &mut tree[name]) = value.clone();
@@ -149,7 +178,7 @@ impl Config {
             let cause = ["usize", "u64"].iter().fold(cause.to_string(), |cause, rust| {
                 cause.replace(rust, "a whole number that is not negative")
             });
-            let cause = cause.replace("i64", "Unix seconds").replace("f64", "a number");
+            let cause = cause.replace("f64", "a number");
             ConfigError::Value { key: key.to_owned(), value: value.to_string(), cause }
         })
     }
@@ -176,7 +205,7 @@ impl Config {
     fn tree(&self) -> Value {
         // Only a path that is not Unicode could fail to serialise.
         let mut config = self.clone();
-        config.data.file = config.data.file.map(|path| path.to_string_lossy().into_owned().into());
+        config.paths().for_each(|path| *path = path.to_string_lossy().into_owned().into());
         serde_json::to_value(config).expect("a config is plain data")
     }
 
@@ -193,10 +222,14 @@ impl Config {
     /// Every setting, as TOML that [`Config::from_toml`] reads back.
     pub fn to_toml(&self) -> String {
         let mut tree = self.tree();
+        if let Some(data) = tree["data"].as_object_mut() {
+            let unused = self.data.unused_keys();
+            data.retain(|key, _| !unused.contains(key));
+        }
         let tables = tree.as_object_mut().into_iter().flat_map(|tables| tables.values_mut());
         let values = tables.filter_map(Value::as_object_mut).flat_map(|table| table.values_mut());
         values.filter(|value| value.is_null()).for_each(|value| *value = UNSET.into());
-        toml::to_string(&tree).expect("tables of scalars are valid TOML")
+        toml::to_string(&tree).expect("tables of plain values are valid TOML")
     }
 
     /// The settings that a resumed run must keep.

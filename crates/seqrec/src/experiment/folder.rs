@@ -15,6 +15,7 @@ const CONFIG: &str = "config.toml";
 const MODEL: &str = "model.seqrec";
 const CHECKPOINT: &str = "checkpoint.seqrec";
 const REVERSE_CHECKPOINT: &str = "reverse-checkpoint.seqrec";
+pub(super) const VALIDATED_MODEL: &str = "model-validated.seqrec";
 pub(super) const METRICS: &str = "metrics.json";
 
 /// A run's folder, locked against other processes. A new one that stays unused is removed again.
@@ -45,7 +46,7 @@ impl RunFolder {
         loop {
             number += 1;
             let path =
-                root.join(format!("{}-{}-{number}", config.data.dataset, config.model.name()));
+                root.join(format!("{}-{}-{number}", config.data.name(), config.model.name()));
             match fs::create_dir(&path) {
                 Ok(()) => return Self::lock(path, true),
                 Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
@@ -108,10 +109,7 @@ impl RunFolder {
     }
 
     pub(super) fn checkpoint_path(&self, phase: Phase) -> PathBuf {
-        self.path.join(match phase {
-            Phase::Reverse => REVERSE_CHECKPOINT,
-            Phase::Forward => CHECKPOINT,
-        })
+        self.path.join(if phase == Phase::Reverse { REVERSE_CHECKPOINT } else { CHECKPOINT })
     }
 
     /// A phase's checkpoint, if it has one. One of other data or settings is refused.

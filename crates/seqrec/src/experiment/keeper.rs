@@ -19,7 +19,7 @@ use crate::model_file::Description;
 /// Keeps a phase's checkpoints, passes on its progress, and stops it.
 pub(super) struct Keeper<'a> {
     pub phase: Phase,
-    pub folder: &'a RunFolder,
+    pub folder: Option<&'a RunFolder>,
     pub identity: &'a Identity,
     pub deadline: Option<Instant>,
     pub interrupt: Option<&'a AtomicBool>,
@@ -45,7 +45,7 @@ impl Keeper<'_> {
         (self.progress)(Progress::Note(text));
     }
 
-    /// Writes the model file, in the forward phase.
+    /// Makes a recommender of the forward model, and writes its file if there is a folder.
     pub fn store(
         &mut self,
         model: &AnyModel,
@@ -57,7 +57,8 @@ impl Keeper<'_> {
         let chosen = best.map(|best| (best.epoch, best.score));
         let description = Description { chosen, ..description.clone() };
         let recommender = Recommender::new(description, model, augmenter.cloned());
-        let (weights, path) = (recommender.weights()?, self.folder.model_path());
+        let Some(folder) = self.folder else { return Ok(Some(recommender)) };
+        let (weights, path) = (recommender.weights()?, folder.model_path());
         let failed = |cause| TrainError::Write { path: path.clone(), cause };
 
         // A model that was validated only because the run stopped there is no candidate after a
@@ -72,14 +73,18 @@ impl Keeper<'_> {
         }
         recommender.write(&path, &weights).map_err(failed)?;
         // Metrics from before a resume no longer describe the model file.
-        let _ = fs::remove_file(self.folder.path().join(METRICS));
+        let _ = fs::remove_file(folder.path().join(METRICS));
         Ok(Some(recommender))
     }
 }
 
 impl Supervisor<AnyModel> for Keeper<'_> {
     fn validate(&mut self, model: &AnyModel) -> Result<Option<f64>, ScoreError> {
-        let Some(Forward { description, validation, .. }) = self.forward else { return Ok(None) };
+        let (Phase::Forward, Some(Forward { description, validation, .. })) =
+            (self.phase, &self.forward)
+        else {
+            return Ok(None);
+        };
         let metrics = sampled_metrics(
             &description.scorer(model),
             validation,
@@ -94,10 +99,11 @@ impl Supervisor<AnyModel> for Keeper<'_> {
     }
 
     fn keep_checkpoint(&mut self, checkpoint: Checkpoint) -> Result<(), TrainError> {
+        let Some(folder) = self.folder else { return Ok(()) };
         if self.phase == Phase::Forward {
-            self.folder.write_history(checkpoint.history())?;
+            folder.write_history(checkpoint.history())?;
         }
-        checkpoint.write(&self.folder.checkpoint_path(self.phase), self.identity)
+        checkpoint.write(&folder.checkpoint_path(self.phase), self.identity)
     }
 
     fn step_done(&mut self, status: &Status) {

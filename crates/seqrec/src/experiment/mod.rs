@@ -1,6 +1,9 @@
 //! A whole run: split, train, evaluate, and fill a run folder.
 
 mod config;
+mod data_settings;
+mod defaults;
+mod fit;
 mod folder;
 mod keeper;
 mod overrides;
@@ -9,17 +12,17 @@ mod report;
 mod resume;
 mod reverse;
 mod store;
+mod warm_start;
 
+use std::borrow::Cow;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use burn::module::Module;
 use burn::tensor::Device;
-use seqrec_data::{Dataset, History, LeaveOneOut, Stage, TrainingStats};
-use seqrec_models::{AnyModel, ModelSettings};
-use seqrec_train::{Checkpoint, Ending, Examples, Outcome, TrainError, Trainer};
+use seqrec_data::{Dataset, Parts, Split, Stage};
 
-pub use config::{Config, ConfigError, DataSettings};
+pub use config::{Config, ConfigError, RunSettings};
+pub use data_settings::DataSettings;
 pub use folder::RunFolder;
 pub use overrides::Overrides;
 pub use progress::{Phase, Progress};
@@ -27,13 +30,9 @@ pub use report::Report;
 pub use resume::{latest_run, resumed_config};
 pub use store::DataStore;
 
-use self::keeper::{Forward, Keeper};
-use crate::model_file::Description;
-use crate::recommender::augment;
+use self::fit::{Fitted, Task};
+use crate::evaluation::split_for;
 use crate::{Error, Recommender};
-
-/// The part of the time left after loading that SeTsRec's reverse model may use.
-const REVERSE_SHARE: f64 = 1.0 / 3.0;
 
 /// Trains and measures the model that a config describes.
 #[derive(Clone, Debug)]
@@ -42,6 +41,7 @@ pub struct Experiment<'a> {
     dataset: &'a Dataset,
     device: Device,
     helpers: &'a [Device],
+    earlier: Option<&'a Recommender>,
     started: Instant,
     test: bool,
     max_time: Option<Duration>,
@@ -52,13 +52,29 @@ impl<'a> Experiment<'a> {
     /// An experiment on `dataset`, which the config's `[data]` table is taken to describe.
     pub fn new(config: &'a Config, dataset: &'a Dataset, device: &Device) -> Self {
         let (device, started) = (device.clone(), Instant::now());
-        let (max_time, interrupt) = (None, None);
-        Self { config, dataset, device, helpers: &[], started, test: true, max_time, interrupt }
+        let (earlier, max_time, interrupt) = (None, None, None);
+        Self {
+            config,
+            dataset,
+            device,
+            helpers: &[],
+            earlier,
+            started,
+            test: true,
+            max_time,
+            interrupt,
+        }
     }
 
     /// Gives each of these devices a share of every training batch too.
     pub fn with_helpers(self, helpers: &'a [Device]) -> Self {
         Self { helpers, ..self }
+    }
+
+    /// Continues from this model, in the place of any `run.from`. [`Config::continuing`] gives
+    /// settings that fit it.
+    pub fn starting_from(self, earlier: &'a Recommender) -> Self {
+        Self { earlier: Some(earlier), ..self }
     }
 
     /// Sets whether the test events are read.
@@ -71,7 +87,8 @@ impl<'a> Experiment<'a> {
         Self { started, ..self }
     }
 
-    /// Ends training this long after the start. The final evaluation comes on top.
+    /// Ends training this long after the start. Half of that is kept for any refit, and the final
+    /// evaluation comes on top.
     pub fn with_max_time(self, max_time: Option<Duration>) -> Self {
         Self { max_time, ..self }
     }
@@ -81,160 +98,151 @@ impl<'a> Experiment<'a> {
         Self { interrupt: Some(flag), ..self }
     }
 
+    /// Runs in memory, and writes nothing.
+    pub fn train(
+        &self,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<(Recommender, Report), Error> {
+        self.execute(None, &mut progress)?.ok_or(Error::Interrupted)
+    }
+
     /// Runs in `folder`, from its checkpoint if it has one. Returns `None` if interrupted.
     pub fn run(
         &self,
         folder: &RunFolder,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Option<(Recommender, Report)>, Error> {
-        let Self { config, dataset, .. } = *self;
-        config.check()?;
-        let split = LeaveOneOut::new(dataset);
-        let (mut histories, mut validation) = (split.training(), split.cases(Stage::Validation));
-        if validation.is_empty() {
-            return Err(Error::NobodyToEvaluate);
-        }
-
-        // Whatever can refuse the run comes before anything is written.
-        let mut description = Description::new(config, dataset, &histories);
-        let mut identity = config.identity();
-        identity.0.insert("the data's fingerprint".to_owned(), description.fingerprint.clone());
-        let checkpoint = folder.checkpoint(Phase::Forward, &identity)?;
-        let reverse_checkpoint = folder.checkpoint(Phase::Reverse, &identity)?;
-        checkpoint
-            .iter()
-            .try_for_each(|checkpoint| checkpoint.check_epochs(config.train.epochs))?;
-        let untrained = description.model.init(&self.device)?;
-        if untrained.num_params() > 0 && histories.iter().all(|history| history.len() < 2) {
-            return Err(TrainError::NoExamples.into());
-        }
-        folder.write_config(config)?;
-
-        let mut keeper = Keeper {
-            phase: Phase::Reverse,
-            folder,
-            identity: &identity,
-            deadline: self.deadline(REVERSE_SHARE),
-            interrupt: self.interrupt,
-            progress,
-            forward: None,
-        };
-        let reverse = reverse::train(
-            self,
-            &histories,
-            reverse_checkpoint,
-            checkpoint.is_some(),
-            &mut keeper,
-        )?;
-        if keeper.is_interrupted() {
-            return Ok(None);
-        }
-        let reverse_epochs = reverse.as_ref().map(|reverse| reverse.epochs);
-        let (augmenter, reverse_stats) =
-            reverse.map(|reverse| (reverse.augmenter, reverse.stats)).unzip();
-        let validation_histories = validation.iter_mut().map(|case| &mut case.history);
-        augment(augmenter.as_ref(), histories.iter_mut().chain(validation_histories))?;
-
-        description.reverse_stats = reverse_stats;
-        let forward = Forward {
-            description: &description,
-            augmenter: augmenter.as_ref(),
-            validation: &validation,
-            inherited: Recommender::load(folder.model_path(), &self.device)
-                .ok()
-                .and_then(|stored| stored.description.chosen),
-        };
-        let mut keeper = Keeper {
-            phase: Phase::Forward,
-            deadline: self.deadline(1.0),
-            forward: Some(forward),
-            ..keeper
-        };
-        let outcome = self.train_forward(
-            untrained,
-            histories,
-            &description.model.stats,
-            checkpoint,
-            &mut keeper,
-        )?;
-        if outcome.ending == Ending::Interrupted {
-            if !folder.model_path().exists() {
-                keeper.store(&outcome.model, outcome.best)?;
-            }
-            return Ok(None);
-        }
-        folder.write_history(&outcome.history)?;
-        let recommender = keeper.store(&outcome.model, outcome.best)?.expect("the forward phase");
-
-        (keeper.progress)(Progress::Evaluating);
-        let report = self.report(&recommender, &outcome, reverse_epochs, folder)?;
-        let json = serde_json::to_string_pretty(&report).expect("a report is plain data");
-        folder.write(folder::METRICS, &(json + "\n"))?;
-        Ok(Some((recommender, report)))
+        self.execute(Some(folder), progress)
     }
 
-    /// When `share` of the time that is left now will be gone.
-    fn deadline(&self, share: f64) -> Option<Instant> {
-        let left = self.max_time?.saturating_sub(self.started.elapsed());
-        Instant::now().checked_add(Duration::try_from_secs_f64(left.as_secs_f64() * share).ok()?)
-    }
-
-    fn train_forward(
+    fn execute(
         &self,
-        model: AnyModel,
-        histories: Vec<History>,
-        stats: &TrainingStats,
-        checkpoint: Option<Checkpoint>,
-        keeper: &mut Keeper,
-    ) -> Result<Outcome<AnyModel>, Error> {
-        if model.num_params() == 0 {
-            let (history, ending) = (Vec::new(), Ending::EpochCap);
-            return Ok(Outcome { model, best: None, history, ms_per_step: 0.0, ending });
+        folder: Option<&RunFolder>,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Option<(Recommender, Report)>, Error> {
+        let config = self.config;
+        config.check()?;
+        let earlier = match (self.earlier, &config.run.from) {
+            (None, Some(path)) => Some(Cow::Owned(Recommender::load(path, &self.device)?)),
+            (given, _) => given.map(Cow::Borrowed),
+        };
+        let earlier = earlier.as_deref();
+        earlier.iter().try_for_each(|earlier| config.check_continues(earlier))?;
+
+        let split = split_for(&config.model, self.dataset, &config.eval)?;
+        let trained_until = earlier.and_then(|earlier| earlier.description.exposure.until(split));
+        let mut parts = self.parts(split, earlier).with_trained_until(trained_until);
+        if trained_until.is_some() && parts.cases(Stage::Validation).0.is_empty() {
+            progress(Progress::Note(
+                "no validation event is later than those that the earlier model was trained on, so \
+                 the validation figures are too high",
+            ));
+            parts = parts.with_trained_until(None);
         }
-        let pseudo_loss =
-            matches!(&self.config.model, ModelSettings::SeTsRec(settings) if settings.pseudo_loss);
-        let examples = Examples::new(histories).with_pseudo_loss(pseudo_loss);
-        let trainer =
-            Trainer::new(&model, examples, stats, &self.config.train)?.with_helpers(self.helpers);
-        drop(model);
-        Ok(restored(trainer, checkpoint)?.fit(keeper)?)
+        let (validation, coverage) = parts.cases(Stage::Validation);
+        if validation.is_empty() {
+            return Err(Error::NobodyToEvaluate(coverage));
+        }
+
+        let max_time = self.max_time.map(|time| if config.run.refit { time / 2 } else { time });
+        let task = Task { parts: &parts, validation, earlier, folder };
+        let Some(fitted) = Self { max_time, ..self.clone() }.fit(task, progress)? else {
+            return Ok(None);
+        };
+        let served = match config.run.refit {
+            true => self.refit(&fitted, earlier, folder, progress)?,
+            false => Some(fitted.recommender.clone()),
+        };
+        let Some(served) = served else { return Ok(None) };
+
+        progress(Progress::Evaluating);
+        let report = self.report(&fitted, parts, folder, progress)?;
+        let json = serde_json::to_string_pretty(&report).expect("a report is plain data") + "\n";
+        folder.iter().try_for_each(|folder| folder.write(folder::METRICS, &json))?;
+        Ok(Some((served, report)))
+    }
+
+    fn parts(&self, split: Split, earlier: Option<&Recommender>) -> Parts<'a> {
+        let parts = Parts::new(self.dataset, split);
+        match earlier {
+            Some(earlier) => {
+                Parts::with_catalogue(self.dataset, split, &earlier.items().union(parts.items()))
+            }
+            None => parts,
+        }
+    }
+
+    /// Trains again from the same start, on every event. Returns `None` if interrupted.
+    fn refit(
+        &self,
+        validated: &Fitted,
+        earlier: Option<&Recommender>,
+        folder: Option<&RunFolder>,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Option<Recommender>, Error> {
+        let mut config = self.config.clone();
+        config.train.epochs = validated.outcome.best.map_or(1, |best| best.epoch);
+        let experiment = Experiment { config: &config, max_time: None, ..self.clone() };
+        let task = Task {
+            parts: &self.parts(Split::Nothing, earlier),
+            validation: Vec::new(),
+            earlier,
+            folder: None,
+        };
+        let Some(Fitted { mut recommender, .. }) = experiment.fit(task, progress)? else {
+            return Ok(None);
+        };
+        // The run's own config is what reruns it, and what a later run continues with.
+        recommender.description.config = self.config.to_toml();
+        if let Some(folder) = folder {
+            validated.recommender.save(folder.path().join(folder::VALIDATED_MODEL))?;
+            recommender.save(folder.model_path())?;
+        }
+        Ok(Some(recommender))
     }
 
     fn report(
         &self,
-        recommender: &Recommender,
-        outcome: &Outcome<AnyModel>,
-        reverse_epochs: Option<usize>,
-        folder: &RunFolder,
+        fitted: &Fitted,
+        parts: Parts,
+        folder: Option<&RunFolder>,
+        progress: &mut dyn FnMut(Progress),
     ) -> Result<Report, Error> {
-        let evaluate = |stage| recommender.evaluate(self.dataset, stage, &self.config.eval);
+        let Fitted { recommender, outcome, reverse_epochs } = fitted;
+        let validation =
+            recommender.evaluate_parts(&parts, Stage::Validation, &self.config.eval)?;
+        let trained_until = recommender.description.exposure.until(parts.split());
+        let parts = parts.with_trained_until(trained_until);
+        let test = match self
+            .test
+            .then(|| recommender.evaluate_parts(&parts, Stage::Test, &self.config.eval))
+        {
+            // The model is trained and stored, so this is no failure of the run.
+            Some(Err(cause @ Error::NobodyToEvaluate(_))) => {
+                progress(Progress::Note(&format!("there are no test figures, as {cause}")));
+                None
+            }
+            test => test.transpose()?,
+        };
         let devices = [std::slice::from_ref(&self.device), self.helpers].concat();
         Ok(Report {
-            validation: evaluate(Stage::Validation)?,
-            test: self.test.then(|| evaluate(Stage::Test)).transpose()?,
+            validation,
+            test,
             model: self.config.model.name(),
-            dataset: self.config.data.dataset.name(),
+            dataset: self.config.data.name(),
+            read: self.dataset.origin().clone(),
             data: self.dataset.counts(),
             device: crate::device_names(&devices),
             hardware: devices.iter().map(crate::DeviceInfo::of).collect(),
             threads: rayon::current_num_threads(),
             best_epoch: outcome.best.map_or(0, |best| best.epoch),
-            reverse_epochs,
+            reverse_epochs: *reverse_epochs,
             epochs: outcome.history.len(),
+            refit: self.config.run.refit,
             ending: outcome.ending,
             ms_per_step: outcome.ms_per_step,
             seconds: self.started.elapsed().as_secs_f64(),
-            model_file: folder.model_path(),
+            model_file: folder.map(RunFolder::model_path),
         })
-    }
-}
-
-fn restored(
-    trainer: Trainer<AnyModel>,
-    checkpoint: Option<Checkpoint>,
-) -> Result<Trainer<AnyModel>, TrainError> {
-    match checkpoint {
-        Some(checkpoint) => trainer.restore(checkpoint),
-        None => Ok(trainer),
     }
 }

@@ -1,12 +1,13 @@
 //! Settings as users write them: in a TOML file, or as `key=value`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use seqrec_data::KnownDataset;
 use seqrec_models::ModelSettings;
 use serde_json::Value;
 
 use super::ConfigError;
+use super::config::UNSET;
 
 /// These two choose the defaults that the other keys change.
 const DATASET: &str = "data.dataset";
@@ -51,14 +52,28 @@ impl Overrides {
         Ok(())
     }
 
+    /// Adds a value that is taken as it is: text stays text, whatever it looks like.
+    pub fn set_value(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.push((key.to_owned(), value.into()));
+    }
+
+    /// The model file that they continue from, if they name one.
+    pub fn earlier_model(&self) -> Option<PathBuf> {
+        self.name("run.from").filter(|path| path != UNSET).map(PathBuf::from)
+    }
+
     fn name(&self, key: &str) -> Option<String> {
         let (_, value) = self.0.iter().rfind(|(known, _)| known == key)?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
 
-    /// The dataset that they name.
-    pub fn dataset(&self) -> Result<KnownDataset, ConfigError> {
-        Ok(self.name(DATASET).ok_or(ConfigError::NoDataset)?.parse()?)
+    /// The dataset that they name, or `None` for a user's own log.
+    pub fn dataset(&self) -> Result<Option<KnownDataset>, ConfigError> {
+        match self.name(DATASET) {
+            Some(name) if name != UNSET => Ok(Some(name.parse()?)),
+            None if self.name("data.log").is_none() => Err(ConfigError::NoDataset),
+            _ => Ok(None),
+        }
     }
 
     /// The default settings of the model that they name, if they name one.
@@ -85,13 +100,14 @@ fn flatten(table: toml::Table) -> Vec<(String, Value)> {
     entries.collect()
 }
 
-/// No setting is a date, a list, `nan` or `inf`. Those become text, which a number's key refuses.
+/// Dates, `nan` and `inf` become text, which a number's key refuses.
 fn setting(value: toml::Value) -> Value {
     match value {
         toml::Value::String(text) => text.into(),
         toml::Value::Boolean(flag) => flag.into(),
         toml::Value::Integer(number) => number.into(),
         toml::Value::Float(number) if number.is_finite() => number.into(),
+        toml::Value::Array(values) => values.into_iter().map(setting).collect(),
         other => other.to_string().into(),
     }
 }

@@ -12,6 +12,8 @@ pub enum Phase {
     Reverse,
     /// The model itself.
     Forward,
+    /// The model again, on every event.
+    Refit,
 }
 
 /// News from loading or training. The libraries print nothing; show these as you like.

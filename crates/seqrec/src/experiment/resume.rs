@@ -12,6 +12,7 @@ pub fn resumed_config(folder: &Path, overrides: &Overrides) -> Result<Config, Er
     let mut asked = stored.clone();
     asked.data.dataset = overrides.dataset()?;
     match overrides.model()? {
+        _ if asked.data.dataset != stored.data.dataset => {}
         Some(model) if model.name() != stored.model.name() => asked.model = model,
         _ => asked = asked.with(overrides)?,
     }
@@ -34,10 +35,13 @@ pub fn latest_run(
     let mut runs = RunFolder::list(root);
     runs.retain(|(_, run)| {
         run.data.dataset == dataset
+            && fresh.is_none_or(|fresh| fresh.data.log == run.data.log)
             && model.as_ref().is_none_or(|model| model.name() == run.model.name())
     });
     let is_same = |run: &Config, other: &Config| {
-        run.identity() == other.identity() && run.data.file == other.data.file
+        run.identity() == other.identity()
+            && run.data.file == other.data.file
+            && run.run.from == other.run.from
     };
     let same = runs.iter().find(|(_, run)| fresh.is_some_and(|fresh| is_same(run, fresh)));
     let found = same.or_else(|| {

@@ -5,8 +5,9 @@ use seqrec_eval::Augmenter;
 use seqrec_models::ModelSettings;
 use seqrec_train::{Checkpoint, ReverseData};
 
+use super::Experiment;
+use super::fit::restored;
 use super::keeper::Keeper;
-use super::{Experiment, restored};
 use crate::Error;
 
 pub(super) struct Reverse {
@@ -22,16 +23,17 @@ pub(super) struct Reverse {
 pub(super) fn train(
     experiment: &Experiment,
     histories: &[History],
+    items: usize,
     checkpoint: Option<Checkpoint>,
     frozen: bool,
     keeper: &mut Keeper,
 ) -> Result<Option<Reverse>, Error> {
-    let Experiment { config, dataset, device, helpers, .. } = experiment;
+    let Experiment { config, device, helpers, .. } = experiment;
     let settings = match &config.model {
         ModelSettings::SeTsRec(settings) if settings.pseudo_items > 0 => settings,
         _ => return Ok(None),
     };
-    let Some(data) = ReverseData::new(histories, dataset.items().len(), settings) else {
+    let Some(data) = ReverseData::new(histories, items, settings) else {
         keeper.note(
             "no user has model.short_below training events, so no reverse model is trained and no \
              history is augmented",

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use seqrec_data::files::{Download, ReadError, Source, read_log};
+use seqrec_data::files::{Download, ReadError, Source, read_files, read_log};
 use seqrec_data::{Dataset, Log, demo_log};
 
 use super::{DataSettings, Progress};
@@ -47,13 +47,17 @@ impl DataStore {
         })?)
     }
 
-    /// Reads a dataset's rows, without filtering them.
+    /// Reads a dataset's or a log's rows, without filtering them.
     pub fn read(
         &self,
         settings: &DataSettings,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Log, Error> {
-        let Some(source) = Source::of(settings.dataset) else { return Ok(demo_log()) };
+        let Some(dataset) = settings.dataset else {
+            settings.log.iter().take(1).for_each(|path| progress(Progress::Reading(path)));
+            return Ok(read_files(&settings.log, &settings.format)?);
+        };
+        let Some(source) = Source::of(dataset) else { return Ok(demo_log()) };
         let path = settings.file.clone().map_or_else(|| self.locate(&source, progress), Ok)?;
         progress(Progress::Reading(&path));
         Ok(read_log(&path, &source)?)

@@ -1,0 +1,149 @@
+//! From a user's tables to a log.
+
+mod part;
+mod plan;
+
+use std::path::Path;
+
+use polars_core::prelude::DataFrame;
+
+use self::part::Part;
+use self::plan::Plan;
+use super::columns::{ITEM, TIME, USER};
+use super::keep::Condition;
+use super::table::{self, Search, Table};
+use super::{LogFormat, ReadError, listing};
+use crate::log::{Interner, Row};
+use crate::{Log, TimeReader};
+
+/// How many bad rows and dropped values are quoted.
+const EXAMPLES: usize = 5;
+
+/// Reads files, and folders of parts, as one log. Tied events keep the order of `paths`, and in a
+/// folder that of the names.
+///
+/// Each file is CSV or a relative of it, JSON lines or Parquet, and may be gzipped or zipped.
+pub fn read_files(paths: &[impl AsRef<Path>], format: &LogFormat) -> Result<Log, ReadError> {
+    let mut reader = Reader::new(format)?;
+    let first =
+        paths.first().ok_or_else(|| ReadError::Setting("no log file was named".to_owned()))?;
+    for path in listing::files(paths)? {
+        open(&path, format, |table| reader.add(table))?;
+    }
+    reader.finish(first.as_ref())
+}
+
+/// Reads a Polars frame as a log, in the same way.
+pub fn read_frame(frame: &DataFrame, format: &LogFormat) -> Result<Log, ReadError> {
+    let (mut reader, table) = (Reader::new(format)?, Table::of_frame(frame)?);
+    let name = table.path;
+    reader.add(table)?;
+    reader.finish(name)
+}
+
+/// Whether `path` is a folder, or a table whose columns `format` finds.
+pub fn is_log(path: &Path, format: &LogFormat) -> bool {
+    path.is_dir()
+        || open(path, format, |table| Ok(Plan::new(&table.columns, format, &[]).is_ok()))
+            .unwrap_or(false)
+}
+
+fn open<T>(
+    path: &Path,
+    format: &LogFormat,
+    read: impl FnOnce(Table) -> Result<T, ReadError>,
+) -> Result<T, ReadError> {
+    let roles = [(USER, &format.user_col), (ITEM, &format.item_col), (TIME, &format.time_col)];
+    let known_names = &|cells: &[String]| {
+        roles.iter().filter(|(role, choice)| role.is_named_in(cells, choice)).count()
+    };
+    table::open(
+        path,
+        &Search { separator: format.separator, header: format.header, known_names },
+        read,
+    )
+}
+
+struct Reader<'a> {
+    format: &'a LogFormat,
+    conditions: Vec<Condition>,
+    log: Log,
+    times: TimeReader,
+}
+
+impl<'a> Reader<'a> {
+    fn new(format: &'a LogFormat) -> Result<Self, ReadError> {
+        let conditions =
+            format.keep.iter().map(|text| Condition::parse(text)).collect::<Result<_, _>>()?;
+        Ok(Self {
+            format,
+            conditions,
+            log: Log::default(),
+            times: TimeReader::new(format.time_format),
+        })
+    }
+
+    fn add(&mut self, table: Table) -> Result<(), ReadError> {
+        // Exporters write parts that have no rows.
+        if table.is_empty {
+            return Ok(());
+        }
+        let Self { format, conditions, log, times } = self;
+        let plan = Plan::new(&table.columns, format, conditions)
+            .map_err(|problem| ReadError::table(table.path, problem))?;
+        let (taken, origin) = (plan.taken(), &mut log.origin);
+        if origin.files > 0 && origin.lacks_times != taken.time.is_none() {
+            return Err(ReadError::table(table.path, "only some of the files have a time column"));
+        }
+        (origin.files, origin.lacks_times) = (origin.files + 1, taken.time.is_none());
+        if !origin.columns.contains(&taken) {
+            origin.columns.push(taken);
+        }
+        table.scan(
+            |block| Part::read(block, &plan),
+            |parts| parts.into_iter().for_each(|part| merge(log, times, part)),
+        )
+    }
+
+    fn finish(self, path: &Path) -> Result<Log, ReadError> {
+        let Self { mut log, times, .. } = self;
+        let settled = times.settle(|row, time| log.rows[row].time = time);
+        log.origin.time_format = settled.map_err(|cause| ReadError::table(path, cause))?;
+        match (log.rows.len(), log.origin.rows_not_kept + log.origin.bad_rows) {
+            (0, 0) => Err(ReadError::table(path, "it has no rows")),
+            (0, _) => Err(ReadError::table(
+                path,
+                format!("no row is left\n{}", log.origin.to_string().trim_end()),
+            )),
+            _ => Ok(log),
+        }
+    }
+}
+
+fn merge(log: &mut Log, times: &mut TimeReader, part: Part) {
+    let Log { users, items, rows, origin } = log;
+    let number = |interner: &mut Interner, ids: &part::Ids| {
+        ids.iter().map(|id| interner.number(id)).collect::<Vec<_>>()
+    };
+    let (users, items) = rayon::join(|| number(users, &part.users), || number(items, &part.items));
+    times.append(part.time_reader, rows.len());
+    let events = users.into_iter().zip(items).zip(part.times);
+    rows.extend(events.map(|((user, item), time)| Row { user, item, time }));
+
+    origin.rows_not_kept += part.left_out.rows_not_kept;
+    part.left_out
+        .values_not_kept
+        .iter()
+        .for_each(|value| quote(&mut origin.values_not_kept, value));
+    origin.bad_rows += part.left_out.bad_rows;
+    part.left_out
+        .bad_row_examples
+        .iter()
+        .for_each(|fault| quote(&mut origin.bad_row_examples, fault));
+}
+
+fn quote(examples: &mut Vec<String>, example: &str) {
+    if examples.len() < EXAMPLES && !examples.iter().any(|known| known == example) {
+        examples.push(example.to_owned());
+    }
+}

@@ -1,0 +1,139 @@
+//! Tables that are text: what delimited files and JSON lines share.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use polars_core::prelude::DataFrame;
+
+use super::cells::{Cells, Place};
+use super::records::{Cutter, Framing, Records, is_blank};
+use super::{Block, Columns, Row, Search, Table, Visit, delimited, json};
+use crate::files::ReadError;
+use crate::files::read::as_utf8;
+
+/// A kind of text table.
+pub(super) trait Syntax: Send + Sync {
+    /// Whether spaces around a cell are layout, and not part of it.
+    fn is_padded(&self) -> bool;
+
+    /// Makes a block fit to be decoded.
+    fn prepare(&self, records: &mut Records);
+
+    /// These columns of some records, and then any that [`Self::check`] needs. If there is one
+    /// record, an error says what is wrong with it.
+    fn decode(
+        &self,
+        records: &Records,
+        range: Range<usize>,
+        columns: &[usize],
+    ) -> Result<DataFrame, String>;
+
+    /// What is wrong with a row that could be decoded.
+    fn check(&self, row: &Row) -> Option<String>;
+}
+
+/// What the start of a text shows.
+pub(super) struct Layout {
+    pub columns: Columns,
+    pub syntax: Arc<dyn Syntax>,
+    pub framing: Framing,
+    /// The bytes of the header, and of any title above it.
+    pub skipped: usize,
+}
+
+pub(super) fn open<'a>(
+    path: &'a Path,
+    bytes: &'a mut dyn Read,
+    search: &Search,
+) -> Result<Table<'a>, ReadError> {
+    let framing = Framing { line_end: b'\n', separator: None };
+    let mut cutter =
+        Cutter { path, text: Box::new(as_utf8(bytes)), framing, pending: Vec::new(), lines: 0 };
+    // The sample has to hold a header and a row, however long they are.
+    let mut is_whole = cutter.fill()?;
+    let lines = |bytes: &[u8]| memchr::memchr2_iter(b'\n', b'\r', bytes).take(4).count();
+    while !is_whole
+        && lines(&cutter.pending) < 4
+        && cutter.pending.len() < 2 * crate::files::MAX_LINE_BYTES
+    {
+        is_whole = cutter.fill()?;
+    }
+    let head = &cutter.pending;
+    let layout = match head.trim_ascii_start() {
+        _ if head.iter().take(64).filter(|&&byte| byte == 0).count() > 1 || is_packed(head) => Err(
+            "it is not text in UTF-8 (or in UTF-16 with a byte-order mark), Parquet, gzip or zip".to_owned(),
+        ),
+        _ if !is_whole && lines(head) == 0 => return Err(cutter.cut().err().unwrap_or(ReadError::Empty { path: path.to_owned() })),
+        [b'{', rest @ ..] if matches!(rest.trim_ascii_start(), [b'"' | b'}' | b'\'', ..] | [b'u', b'\'', ..]) => json::layout(head, is_whole),
+        [b'[', rest @ ..] if matches!(rest.trim_ascii_start(), [b'{' | b'[', ..]) => {
+            Err("it is one JSON array, and JSON lines are needed: an object on each line, as `jq -c '.[]'` writes".to_owned())
+        }
+        _ => delimited::layout(head, is_whole, search),
+    };
+    let Layout { columns, syntax, framing, skipped } =
+        layout.map_err(|problem| ReadError::table(path, problem))?;
+    cutter.lines = cutter.pending.drain(..skipped).filter(|&byte| byte == framing.line_end).count();
+    cutter.framing = framing;
+    let is_empty = is_whole && is_blank(&cutter.pending);
+
+    let mut cutter = Some(cutter);
+    let blocks = std::iter::from_fn(move || {
+        let block = cutter.as_mut()?.cut().inspect_err(|_| cutter = None).transpose()?;
+        Some(block.map(|mut records| {
+            syntax.prepare(&mut records);
+            Box::new(TextBlock { path, records, syntax: Arc::clone(&syntax) }) as Box<dyn Block>
+        }))
+    });
+    Ok(Table { path, columns, is_empty, blocks: Box::new(blocks) })
+}
+
+/// Zstandard, bzip2, xz, Arrow and the old Excel format.
+fn is_packed(head: &[u8]) -> bool {
+    let marks: [&[u8]; 5] =
+        [b"\x28\xb5\x2f\xfd", b"BZh91AY", b"\xfd7zXZ", b"ARROW1\0", b"\xd0\xcf\x11\xe0"];
+    marks.iter().any(|mark| head.starts_with(mark))
+}
+
+struct TextBlock<'a> {
+    path: &'a Path,
+    records: Records,
+    syntax: Arc<dyn Syntax>,
+}
+
+impl Block for TextBlock<'_> {
+    fn visit(&self, columns: &[usize], visit: &mut Visit) -> Result<(), ReadError> {
+        let Self { path, records, syntax } = self;
+        let mut ranges = Vec::from_iter((records.len() > 0).then(|| 0..records.len()));
+        while let Some(range) = ranges.pop() {
+            let place = Place::Text { records, first: range.start, is_padded: syntax.is_padded() };
+            let cells = syntax.decode(records, range.clone(), columns).and_then(|frame| {
+                if frame.height() != range.len() {
+                    return Err("its quotes do not pair up".to_owned());
+                }
+                frame
+                    .columns()
+                    .iter()
+                    .map(Cells::of)
+                    .collect::<Result<Vec<_>, _>>()
+                    .map_err(|cause| cause.to_string())
+            });
+            match cells {
+                Ok(cells) => (0..range.len()).try_for_each(|index| {
+                    let row = Row { path, place, cells: &cells, index };
+                    visit(syntax.check(&row).map_or(Ok(row), |problem| Err(row.fault(problem))))
+                })?,
+                Err(problem) if range.len() == 1 => {
+                    visit(Err(Row { path, place, cells: &[], index: 0 }.fault(problem)))?
+                }
+                // Polars does not say which record it was.
+                Err(_) => {
+                    let middle = range.start.midpoint(range.end);
+                    ranges.extend([middle..range.end, range.start..middle]);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! Defaults that come from the data, or from an earlier model.
+
+use seqrec_data::Dataset;
+use seqrec_data::files::LogFormat;
+use seqrec_eval::SeenItems;
+use seqrec_models::ModelSettings;
+
+use super::{Config, DataSettings, Overrides, RunSettings};
+use crate::{Error, Recommender};
+
+/// From this share of repeated items on, excluding them would rule out too many right answers.
+const COMMON_REPEATS: f64 = 0.05;
+/// With fewer events for each user a log is sparse, and gets SASRec's dropout for such data.
+const SPARSE_EVENTS: usize = 20;
+const SPARSE_DROPOUT: f64 = 0.5;
+/// A small log gets small batches, or its epochs would be too few steps to learn in.
+const STEPS_PER_EPOCH: usize = 32;
+
+impl Config {
+    /// The defaults for a model on a user's own events. They set the seen-item rule, the batch size
+    /// and the dropout to suit them.
+    pub fn for_log(dataset: &Dataset, model: ModelSettings) -> Self {
+        let format =
+            LogFormat { time_format: dataset.origin().time_format, ..LogFormat::default() };
+        let data =
+            DataSettings { format, filter: dataset.filter().clone(), ..DataSettings::default() };
+        let (mut config, counts) = (Self::plain(data, model), dataset.counts());
+        if dataset.repeat_share() >= COMMON_REPEATS {
+            config.eval.seen_items = SeenItems::Include;
+        }
+        let batch_size = (counts.users / STEPS_PER_EPOCH).next_power_of_two();
+        config.train.batch_size = batch_size.clamp(16, config.train.batch_size);
+        let is_sparse = counts.events < SPARSE_EVENTS * counts.users;
+        // `pop` has no dropout.
+        is_sparse
+            .then(|| config.set("model.dropout", &SPARSE_DROPOUT.into()).ok())
+            .flatten()
+            .unwrap_or(config)
+    }
+
+    /// The settings that `earlier` was trained with, for the data that `overrides` name and with
+    /// `overrides` on top. Its limits in time belonged to the older data, and are dropped.
+    pub fn continuing(earlier: &Recommender, overrides: &Overrides) -> Result<Self, Error> {
+        let (mut config, dataset) = (Self::from_toml(earlier.config())?, overrides.dataset()?);
+        if dataset.is_some() || config.data.dataset.is_some() {
+            config.data = dataset.map(DataSettings::new).unwrap_or_default();
+        } else {
+            config.data.filter.until = None;
+        }
+        (config.eval.validation_from, config.eval.test_from, config.run) =
+            (None, None, RunSettings::default());
+        if let Some(other) = overrides.model()?.filter(|model| model.name() != config.model.name())
+        {
+            config.model = other;
+        }
+        let config = config.with(overrides)?;
+        config.check_continues(earlier).map(|()| config)
+    }
+
+    pub(super) fn check_continues(&self, earlier: &Recommender) -> Result<(), Error> {
+        let mut identity = Self { model: earlier.settings().clone(), ..self.clone() }.identity();
+        identity.0.retain(|key, _| !key.ends_with("dropout"));
+        identity.check(&self.identity()).map_err(Error::OtherArchitecture)
+    }
+}
