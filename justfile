@@ -50,3 +50,15 @@ bench *args:
 [linux]
 bundle:
     benches/gpu/bundle.sh
+
+# Fuzz model_file, steam_lines, tables or times. Needs cargo-fuzz
+[unix]
+fuzz target seconds="600":
+    mkdir -p .fuzz/corpus/{{ target }}
+    cp Cargo.lock .fuzz/
+    cargo fuzz run --target-dir "${CARGO_TARGET_DIR:-.fuzz/target}/fuzz" --fuzz-dir .fuzz --sanitizer none {{ target }} .fuzz/corpus/{{ target }} {{ if target == "model_file" { "tests/stored" } else { ".fuzz/seeds" / target } }} -- -max_total_time={{ seconds }} -timeout=20 -rss_limit_mb=1024
+
+# Install from a git URL and from packaged crates, and use the library from a new crate
+[unix]
+check-install:
+    tests/install.sh

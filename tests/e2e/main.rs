@@ -6,7 +6,11 @@ mod fetch;
 mod golden;
 #[cfg(any(feature = "wgpu", feature = "cuda"))]
 mod gpu;
+mod guide;
 mod leaks;
+mod limits;
+mod outputs;
+mod own_logs;
 mod recommend;
 #[cfg(feature = "remote")]
 mod remote;

@@ -109,7 +109,7 @@ fn the_model_file_needs_nothing_else_and_states_its_seen_item_rule() {
     unseen.retain(|item| !["3", "5"].contains(item));
     assert_eq!((items(&default), items(&turned).len()), (unseen, 40));
     sandbox.refuses("recommend moved --history 3,5", "write ID@TIME");
-    sandbox.refuses("recommend moved --history 3@1700000000000", "milliseconds");
+    sandbox.refuses("recommend moved --history 3@03/04/2024", "--time-format dmy");
 }
 
 #[test]

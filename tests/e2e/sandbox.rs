@@ -34,6 +34,11 @@ pub fn movielens(rows: &[Row]) -> String {
     rows.iter().map(|(user, item, second)| format!("{user}::{item}::5::{second}\n")).collect()
 }
 
+pub fn csv(rows: &[Row]) -> String {
+    let lines = rows.iter().map(|(user, item, second)| format!("{user},{item},{second}\n"));
+    format!("user,item,time\n{}", lines.collect::<String>())
+}
+
 pub struct Sandbox {
     folder: tempfile::TempDir,
     /// Every download goes here. It has no files until a test gives it one.

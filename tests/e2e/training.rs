@@ -86,7 +86,7 @@ fn every_model_has_a_preset_on_every_dataset_that_reads_back() {
             let config = seqrec::Config::from_toml(&text).unwrap();
             assert_eq!(
                 (config.data.dataset, config.model.name(), config.to_toml()),
-                (dataset, model, text)
+                (Some(dataset), model, text)
             );
             let preset = format!("{}/configs/{dataset}/{model}.toml", env!("CARGO_MANIFEST_DIR"));
             let named = seqrec::Config::from_toml(&std::fs::read_to_string(preset).unwrap());

@@ -237,6 +237,9 @@ impl Audit {
                 some => Some(format!("{some} events are from before 1990 or in the future. They are misplaced in their histories and stretch the time scales; data.from and data.until drop them")),
             },
             rounded.map(|id| format!("Ids such as {id:?} look rounded by a spreadsheet, which merges different ids; export that column again as text")),
+            dataset.items().names().all(|id| id.ends_with(".0")).then(|| {
+                "Every item id ends in .0, as when pandas stores whole numbers as floats. Ids are text, so 7.0 will not match a 7 elsewhere".to_owned()
+            }),
             (counts.items <= 200).then(|| format!("There are only {} items, so the sampled ranking has few others to draw on; go by the full one", counts.items)),
         ];
         let shares = shares.into_iter().filter(|(share, least, _)| share >= least);

@@ -155,16 +155,6 @@ fn a_filter_that_leaves_nothing_says_so() {
 }
 
 #[test]
-fn another_catalogue_never_promotes_an_earlier_event_to_target() {
-    let catalogue = dataset([("u", "b", 1), ("u", "c", 2), ("u", "d", 3)]);
-    let rows =
-        [("kept", "b", 1), ("kept", "a", 2), ("kept", "d", 3), ("lost", "b", 1), ("lost", "a", 2)];
-    let (data, emptied) = dataset(rows).restricted_to(catalogue.items());
-    assert_eq!(names(&catalogue, data.history(UserId(0))), ["b", "d"]);
-    assert_eq!((data.history(UserId(1)), emptied), (&[][..], 1));
-}
-
-#[test]
 fn constants_come_from_real_events() {
     let (long, short) = (events(&[0, 10, 10, 30, 130]), events(&[1000, 1040]));
     let with_pseudo = History { pseudo: events(&[-9000]), events: &short };

@@ -65,7 +65,7 @@ fn figures(
         &Scorer::new(model, None),
         cases,
         Stage::Test,
-        &EvalSettings { negatives: 100, seen_items },
+        &EvalSettings { seen_items, ..EvalSettings::default() },
     )
 }
 
@@ -201,4 +201,32 @@ fn short_histories_get_the_right_pseudo_items_and_times() {
     assert_eq!(histories[2].pseudo, events(&[(9, -20), (8, -10)]));
     assert_eq!(histories[3].pseudo, []);
     assert_eq!(histories[1].seen().as_slice(), [ItemId(5)]);
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        cases: 64,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    /// With so few different scores, most are tied.
+    #[test]
+    fn top_k_is_the_start_of_a_stable_sort_of_what_is_allowed_and_not_hidden(
+        items in proptest::collection::vec((-3..3_i8, proptest::bool::weighted(0.7), proptest::bool::weighted(0.2)), 1..150),
+        k in 0..160_usize,
+    ) {
+        let chosen = |test: fn(&(i8, bool, bool)) -> bool| -> ItemSet {
+            (0..).map(ItemId).zip(&items).filter(|(_, item)| test(item)).map(|(id, _)| id).collect()
+        };
+        let model = Transitions::new(items.len() as u32, |_, item| items[item as usize].0.into());
+        let scorer = Scorer::new(&model, None).restricted_to(&chosen(|item| item.1));
+        let found = scorer.top_k(&[History::new(&events(&[(0, 0)]))], k, |_| chosen(|item| item.2)).unwrap();
+
+        let mut expected = chosen(|item| item.1 && !item.2).as_slice().to_vec();
+        expected.sort_by_key(|item| -items[item.index()].0);
+        expected.truncate(k);
+        assert_eq!(Vec::from_iter(found[0].iter().map(|scored| scored.item)), expected);
+    }
 }

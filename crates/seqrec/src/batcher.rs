@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use burn::data::dataloader::batcher::Batcher;
 use burn::tensor::{Device, Tensor};
+use rand::RngExt;
 use seqrec_data::{
-    Batch, Event, History, ItemId, NegativeSampler, Purpose, Timestamp, Vocabulary, random,
+    Batch, Event, History, ItemId, NegativeSampler, NoiseKey, Purpose, Timestamp, Vocabulary,
+    random,
 };
 use seqrec_models::Model;
 use seqrec_train::{Loss, Targets};
@@ -24,7 +26,7 @@ pub struct EventBatcher {
     sampler: NegativeSampler,
     negatives: usize,
     seed: u64,
-    /// Each batch draws other negatives.
+    /// Each batch draws other negatives and dropout masks.
     batches: Arc<AtomicU64>,
 }
 
@@ -49,7 +51,7 @@ impl EventBatcher {
         Self { negatives, ..self }
     }
 
-    /// Fixes the negatives, as long as one thread makes the batches.
+    /// Fixes the negatives and the dropout, as long as one thread makes the batches.
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
@@ -61,6 +63,7 @@ impl<Id: AsRef<str>> Batcher<Vec<(Id, Timestamp)>, TrainingBatch> for EventBatch
         let number = self.batches.fetch_add(1, Ordering::Relaxed);
         let mut rng = random(self.seed, Purpose::Negatives, [number, 0]);
         let TrainingBatch { mut batch, mut targets } = TrainingBatch::default();
+        batch.noise = Some(NoiseKey { key: rng.random(), first_event: 0 });
         for user in users {
             let known = user.iter().filter_map(|(id, time)| {
                 Some(Event { item: self.items.get(id.as_ref())?, time: *time })

@@ -7,7 +7,7 @@ use std::path::Path;
 
 /// Past its first [`FREE_UNPACKED_BYTES`], a file may unpack to this many times its size. Real logs
 /// shrink by 3 to 30 times.
-pub const MAX_UNPACKED_RATIO: u64 = 200;
+pub const MAX_UNPACKED_RATIO: u64 = 100;
 /// What any file may unpack to.
 pub const FREE_UNPACKED_BYTES: u64 = 64 << 20;
 

@@ -61,7 +61,11 @@ pub fn read_titles(path: &Path) -> Result<HashMap<String, String>, ReadError> {
         let columns = &table.columns;
         let pair = match (id_column(columns), TITLE.best(columns), columns.names.len()) {
             (Some(id), Some(title), _) => [id, title],
-            (Some(id), None, 2) => [id, 1 - id],
+            (Some(id), None, 2)
+                if columns.values(1 - id).any(|value| value.parse::<f64>().is_err()) =>
+            {
+                [id, 1 - id]
+            }
             (None, Some(title @ 1..), _) => [0, title],
             (None, None, 2..) if !columns.has_header() || columns.names.len() == 2 => [0, 1],
             _ => {

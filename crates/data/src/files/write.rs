@@ -1,12 +1,14 @@
 //! Writing tables, a few rows at a time.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io::{self, Write};
+use std::rc::Rc;
 
 use polars_core::prelude::*;
 use polars_io::SerWriter;
 use polars_io::parquet::write::{BatchedWriter, ParquetWriter};
-use polars_io::prelude::{CsvWriter, QuoteStyle};
+use polars_io::prelude::CsvWriter;
 
 /// A user's text, with the characters that a terminal would obey spelt out.
 pub fn as_text(text: &str) -> Cow<'_, str> {
@@ -40,64 +42,70 @@ pub enum TableFormat {
 }
 
 /// Writes frames with the same columns as one table.
-pub struct TableWriter<W: Write>(State<W>);
-
-enum State<W: Write> {
-    Csv(W),
-    Parquet(Box<BatchedWriter<W>>),
+pub struct TableWriter<W> {
+    sink: W,
+    /// Polars would hide why a write failed, a closed pipe for one, so it writes to memory.
+    parquet: Option<(Box<BatchedWriter<Pending>>, Pending)>,
 }
 
-/// Keeps the kind of a failed write, such as a closed pipe.
-fn failed(cause: PolarsError) -> io::Error {
-    match cause {
-        PolarsError::IO { error, .. } => io::Error::new(error.kind(), error),
-        other => io::Error::other(other),
+#[derive(Clone, Default)]
+struct Pending(Rc<RefCell<Vec<u8>>>);
+
+impl Write for Pending {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
-fn write_csv(sink: &mut impl Write, frame: &DataFrame, has_header: bool) -> PolarsResult<()> {
+fn csv(frame: &DataFrame, has_header: bool) -> io::Result<Vec<u8>> {
     let columns = frame.columns().iter().map(|column| match column.str() {
         Ok(text) => text.apply_values(as_cell).into_column(),
         Err(_) => column.clone(),
     });
-    let mut frame = DataFrame::new(frame.height(), columns.collect())?;
-    CsvWriter::new(sink)
-        .include_header(has_header)
-        .with_quote_style(QuoteStyle::Necessary)
-        .n_threads(1)
-        .finish(&mut frame)
+    let mut bytes = Vec::new();
+    DataFrame::new(frame.height(), columns.collect())
+        .and_then(|mut frame| {
+            CsvWriter::new(&mut bytes).include_header(has_header).n_threads(1).finish(&mut frame)
+        })
+        .map_err(io::Error::other)?;
+    Ok(bytes)
 }
 
 impl<W: Write> TableWriter<W> {
     /// Starts a table with the rows of `first`, of which there may be none.
-    pub fn new(mut sink: W, format: TableFormat, first: &DataFrame) -> io::Result<Self> {
-        let mut writer = Self(match format {
-            TableFormat::Csv => {
-                write_csv(&mut sink, &first.clear(), true).map_err(failed)?;
-                State::Csv(sink)
-            }
+    pub fn new(sink: W, format: TableFormat, first: &DataFrame) -> io::Result<Self> {
+        let mut table = Self { sink, parquet: None };
+        match format {
+            TableFormat::Csv => table.sink.write_all(&csv(&first.clear(), true)?)?,
             TableFormat::Parquet => {
-                let writer = ParquetWriter::new(sink).set_parallel(false).batched(first.schema());
-                State::Parquet(Box::new(writer.map_err(failed)?))
+                let pending = Pending::default();
+                let writer =
+                    ParquetWriter::new(pending.clone()).set_parallel(false).batched(first.schema());
+                table.parquet = Some((Box::new(writer.map_err(io::Error::other)?), pending));
             }
-        });
-        writer.write(first).map(|()| writer)
+        }
+        table.write(first).map(|()| table)
     }
 
     /// Adds rows.
     pub fn write(&mut self, frame: &DataFrame) -> io::Result<()> {
-        match &mut self.0 {
-            State::Csv(sink) => write_csv(sink, frame, false),
-            State::Parquet(writer) => writer.write_batch(frame),
-        }
-        .map_err(failed)
+        let Some((writer, pending)) = &mut self.parquet else {
+            return self.sink.write_all(&csv(frame, false)?);
+        };
+        writer.write_batch(frame).map_err(io::Error::other)?;
+        self.sink.write_all(&pending.0.take())
     }
 
     /// Ends the table. Parquet cannot be read without this.
-    pub fn finish(self) -> io::Result<()> {
-        match self.0 {
-            State::Csv(mut sink) => sink.flush(),
-            State::Parquet(writer) => writer.finish().map(drop).map_err(failed),
+    pub fn finish(mut self) -> io::Result<()> {
+        if let Some((writer, pending)) = &self.parquet {
+            writer.finish().map_err(io::Error::other)?;
+            self.sink.write_all(&pending.0.take())?;
         }
+        self.sink.flush()
     }
 }

@@ -35,7 +35,7 @@ pub fn read_files(paths: &[impl AsRef<Path>], format: &LogFormat) -> Result<Log,
 
 /// Reads a Polars frame as a log, in the same way.
 pub fn read_frame(frame: &DataFrame, format: &LogFormat) -> Result<Log, ReadError> {
-    let (mut reader, table) = (Reader::new(format)?, Table::of_frame(frame)?);
+    let (mut reader, table) = (Reader::new(format)?, Table::of_frame(frame));
     let name = table.path;
     reader.add(table)?;
     reader.finish(name)

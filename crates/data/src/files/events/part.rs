@@ -77,7 +77,7 @@ impl Part {
         }
         for (place, id) in &ids {
             if id.is_empty() {
-                return Err(fault(*place, "the value is empty"));
+                return Err(fault(*place, &format!("the value is empty{}", row.quoted())));
             } else if row.is_garbled(id) {
                 return Err(fault(
                     *place,
@@ -100,7 +100,7 @@ impl Part {
     fn time(&mut self, row: &Row, place: usize, date: Option<usize>) -> Result<Timestamp, String> {
         let text: Cow<str> = match (row.cell(place), date.map(|date| row.cell(date).text())) {
             (Cell::Time(time), _) => return Ok(time),
-            (Cell::Text(""), _) => return Err("the value is empty".to_owned()),
+            (Cell::Text(""), _) => return Err(format!("the value is empty{}", row.quoted())),
             (Cell::Text(clock), Some(day)) => {
                 format!("{} {clock}", day.trim_end_matches("T00:00:00Z")).into()
             }

@@ -9,6 +9,7 @@ use polars_core::utils::arrow::array::Utf8ViewArray;
 use super::records::{Records, is_blank};
 use crate::Timestamp;
 use crate::files::ReadError;
+use crate::files::formats::excerpt;
 use crate::time::micros_of_nanos;
 
 /// One column of some rows.
@@ -181,6 +182,16 @@ impl<'a> Row<'a> {
     /// Whether the file ends inside this row's line.
     pub fn is_unended(&self) -> bool {
         matches!(self.place, Place::Text { records, first, .. } if records.is_unended(first + self.index))
+    }
+
+    /// The start of its line, for a message.
+    pub fn quoted(&self) -> String {
+        match self.place {
+            Place::Text { records, first, .. } => {
+                format!(", in {}", excerpt(records.get(first + self.index).trim_ascii()))
+            }
+            Place::Stored { .. } => String::new(),
+        }
     }
 
     /// An error that says where the row is.

@@ -142,7 +142,7 @@ impl Syntax for Delimited {
         })
     }
 
-    fn check(&self, row: &Row) -> Option<String> {
+    fn check(&self, row: &Row, _: &[u8]) -> Option<String> {
         match row.cell(row.cells.len() - 1) {
             Cell::Text("" | "\x1a") => None,
             extra => Some(format!(

@@ -11,13 +11,30 @@ use serde_json::{Map, Value};
 use super::records::{Framing, Records};
 use super::text::{Layout, Syntax};
 use super::{Columns, Row, SAMPLE_ROWS};
-use crate::files::formats::excerpt;
+use crate::files::formats::{BadLine, excerpt};
 
 /// serde_json's limit on nesting. Polars' parser has none, and would overflow the stack.
 const MAX_NESTING: usize = 128;
 
 struct JsonLines {
     keys: Vec<String>,
+}
+
+fn is_filled(line: &[u8]) -> bool {
+    is_json_line(line.strip_suffix(b"\n").unwrap_or(line))
+}
+
+/// Whether a text starts with a JSON object, or has one under a line or two of something else.
+pub(super) fn is_json(head: &[u8]) -> bool {
+    let mut lines =
+        head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    let is_opening = |line: &[u8]| {
+        matches!(
+            line.strip_prefix(b"{").map(<[u8]>::trim_ascii),
+            Some([] | [b'"' | b'}' | b'\'', ..] | [b'u', b'\'', ..])
+        )
+    };
+    lines.next().is_some_and(is_opening) || lines.take(2).any(|line| object(line).is_ok())
 }
 
 fn object(line: &[u8]) -> Result<Map<String, Value>, String> {
@@ -30,7 +47,12 @@ fn object(line: &[u8]) -> Result<Map<String, Value>, String> {
                 }
                 other => other,
             };
-        format!("column {}: {problem:.200}, in {}", cause.column(), excerpt(line.trim_ascii()))
+        BadLine::at(
+            line.trim_ascii_end(),
+            cause.column().saturating_sub(1),
+            &format!("{problem:.200}"),
+        )
+        .0
     })
 }
 
@@ -42,7 +64,7 @@ pub(super) fn layout(head: &[u8], is_whole: bool) -> Result<Layout, String> {
         .windows(2)
         .map(|pair| &head[pair[0]..pair[1]])
         .zip(1..)
-        .filter(|(line, _)| is_json_line(line));
+        .filter(|(line, _)| is_filled(line));
     let objects: Vec<_> =
         lines.clone().take(10 * SAMPLE_ROWS).flat_map(|(line, _)| object(line)).collect();
     if objects.is_empty()
@@ -55,9 +77,12 @@ pub(super) fn layout(head: &[u8], is_whole: bool) -> Result<Layout, String> {
     let keys: IndexSet<&String> = objects.iter().flat_map(Map::keys).collect();
     let keys: Vec<String> = keys.into_iter().take(10_000).cloned().collect();
     let is_nested = |key: &String| {
-        objects
+        let mut values = objects
             .iter()
-            .any(|object| matches!(object.get(key), Some(Value::Array(_) | Value::Object(_))))
+            .filter_map(|object| object.get(key))
+            .filter(|value| !value.is_null())
+            .peekable();
+        values.peek().is_some() && values.all(|value| value.is_array() || value.is_object())
     };
     let cell = |value: Option<&Value>| match value {
         Some(Value::String(text)) => text.clone(),
@@ -84,7 +109,7 @@ impl Syntax for JsonLines {
     /// Polars makes no row of a blank line, so each joins the record before it.
     fn prepare(&self, records: &mut Records) {
         let starts =
-            (0..records.len()).filter(|&n| is_json_line(records.get(n))).map(|n| records.bounds[n]);
+            (0..records.len()).filter(|&n| is_filled(records.get(n))).map(|n| records.bounds[n]);
         records.bounds = starts.chain([records.bytes.len()]).collect();
     }
 
@@ -114,7 +139,16 @@ impl Syntax for JsonLines {
         })
     }
 
-    fn check(&self, _: &Row) -> Option<String> {
-        None
+    /// Polars gives a nested value as its JSON, which would pass for an id.
+    fn check(&self, row: &Row, record: &[u8]) -> Option<String> {
+        let mut cells = (0..row.cells.len()).map(|n| row.cell(n).text());
+        let is_string = |text: &str| {
+            object(record).is_ok_and(|object| object.values().any(|value| value == text))
+        };
+        let nested = cells.find(|text| text.starts_with(['{', '[']) && !is_string(text))?;
+        Some(format!(
+            "found the nested value {} where one value is needed",
+            excerpt(nested.as_bytes())
+        ))
     }
 }

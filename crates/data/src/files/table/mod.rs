@@ -70,7 +70,9 @@ impl fmt::Display for Columns {
             Some(first) if !self.has_header() => ("it has no header, and its first row is", first),
             _ => ("its columns are", &self.names),
         };
-        let shown = cells.iter().take(50).map(|cell| cell.chars().take(60).collect::<String>());
+        let shown = cells.iter().take(50).enumerate().map(|(n, cell)| {
+            format!("{cell:.60}{}", if self.nested.contains(&n) { " (nested)" } else { "" })
+        });
         write!(f, "{lead} {:?}", shown.collect::<Vec<_>>())
     }
 }
@@ -122,7 +124,7 @@ pub(super) fn open<T>(
 }
 
 impl<'a> Table<'a> {
-    pub fn of_frame(frame: &'a DataFrame) -> Result<Self, ReadError> {
+    pub fn of_frame(frame: &'a DataFrame) -> Self {
         parquet::of_frame(Path::new("the frame"), frame)
     }
 

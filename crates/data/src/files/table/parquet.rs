@@ -8,6 +8,7 @@ use std::path::Path;
 
 use polars_core::prelude::*;
 use polars_io::mmap::MmapBytesReader;
+use polars_io::parquet::read::{FileMetadata, infer_schema};
 use polars_io::prelude::{ParallelStrategy, ParquetReader, SerReader};
 
 use super::cells::{Cells, Place};
@@ -65,8 +66,11 @@ pub(super) fn open<'a>(
         PolarsResult::Ok(ParquetReader::new(bytes).read_parallel(ParallelStrategy::None))
     };
     let (metadata, schema) = guarded(path, || {
-        let mut reader = reader()?;
-        Ok((Arc::clone(reader.get_metadata()?), reader.schema()?))
+        let mut metadata = FileMetadata::clone(reader()?.get_metadata()?);
+        // Arrow's notes turn plain strings and UUIDs into categories and extension types.
+        metadata.key_value_metadata = None;
+        let schema = infer_schema(&metadata)?;
+        Ok((Arc::new(metadata), schema))
     })?;
     let unpacked = metadata.row_groups.iter().map(|group| {
         (group.total_byte_size() as u64).max((group.num_rows() as u64).saturating_mul(ROW_BYTES))
@@ -84,7 +88,7 @@ pub(super) fn open<'a>(
         reader.set_metadata(Arc::clone(&metadata));
         reader.finish()
     };
-    table(path, kinds, rows, Arc::new(fetch))
+    Ok(table(path, kinds, rows, Arc::new(fetch)))
 }
 
 /// The types that [`Cells`] reads, as a file declares them.
@@ -98,7 +102,7 @@ fn is_flat(kind: &ArrowDataType) -> bool {
     }
 }
 
-pub(super) fn of_frame<'a>(name: &'a Path, frame: &'a DataFrame) -> Result<Table<'a>, ReadError> {
+pub(super) fn of_frame<'a>(name: &'a Path, frame: &'a DataFrame) -> Table<'a> {
     let kinds = frame
         .columns()
         .iter()
@@ -117,30 +121,26 @@ fn table<'a>(
     kinds: Vec<(String, bool)>,
     rows: usize,
     fetch: Fetch<'a>,
-) -> Result<Table<'a>, ReadError> {
+) -> Table<'a> {
     let block = move |start: usize, count: usize| TypedBlock {
         path,
         rows: start..rows.min(start + count),
         fetch: Arc::clone(&fetch),
     };
     let (flat, nested): (Vec<_>, _) = (0..kinds.len()).partition(|&n| kinds[n].1);
-    let mut sample = Vec::new();
-    if rows > 0 && !flat.is_empty() {
-        block(0, SAMPLE_ROWS).visit(&flat, &mut |row| {
-            let (row, mut cells) = (row?, vec![String::new(); kinds.len()]);
-            flat.iter()
-                .enumerate()
-                .for_each(|(n, &column)| cells[column] = row.cell(n).text().into_owned());
-            sample.push(cells);
-            Ok(())
-        })?;
+    let mut sample = vec![vec![String::new(); kinds.len()]; rows.min(SAMPLE_ROWS)];
+    for column in flat {
+        // A column that cannot be decoded matters only if it is asked for, and fails again then.
+        let _ = block(0, SAMPLE_ROWS).visit(&[column], &mut |row| {
+            row.map(|row| sample[row.index][column] = row.cell(0).text().into_owned())
+        });
     }
     let columns =
         Columns { names: kinds.into_iter().map(|(name, _)| name).collect(), nested, sample };
     let blocks = (0..rows)
         .step_by(BLOCK_ROWS)
         .map(move |start| Ok(Box::new(block(start, BLOCK_ROWS)) as Box<dyn Block>));
-    Ok(Table { path, columns, is_empty: rows == 0, blocks: Box::new(blocks) })
+    Table { path, columns, is_empty: rows == 0, blocks: Box::new(blocks) }
 }
 
 struct TypedBlock<'a> {

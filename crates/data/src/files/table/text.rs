@@ -31,7 +31,7 @@ pub(super) trait Syntax: Send + Sync {
     ) -> Result<DataFrame, String>;
 
     /// What is wrong with a row that could be decoded.
-    fn check(&self, row: &Row) -> Option<String>;
+    fn check(&self, row: &Row, record: &[u8]) -> Option<String>;
 }
 
 /// What the start of a text shows.
@@ -66,7 +66,7 @@ pub(super) fn open<'a>(
             "it is not text in UTF-8 (or in UTF-16 with a byte-order mark), Parquet, gzip or zip".to_owned(),
         ),
         _ if !is_whole && lines(head) == 0 => return Err(cutter.cut().err().unwrap_or(ReadError::Empty { path: path.to_owned() })),
-        [b'{', rest @ ..] if matches!(rest.trim_ascii_start(), [b'"' | b'}' | b'\'', ..] | [b'u', b'\'', ..]) => json::layout(head, is_whole),
+        _ if json::is_json(head) => json::layout(head, is_whole),
         [b'[', rest @ ..] if matches!(rest.trim_ascii_start(), [b'{' | b'[', ..]) => {
             Err("it is one JSON array, and JSON lines are needed: an object on each line, as `jq -c '.[]'` writes".to_owned())
         }
@@ -122,7 +122,11 @@ impl Block for TextBlock<'_> {
             match cells {
                 Ok(cells) => (0..range.len()).try_for_each(|index| {
                     let row = Row { path, place, cells: &cells, index };
-                    visit(syntax.check(&row).map_or(Ok(row), |problem| Err(row.fault(problem))))
+                    visit(
+                        syntax
+                            .check(&row, records.get(range.start + index))
+                            .map_or(Ok(row), |problem| Err(row.fault(problem))),
+                    )
                 })?,
                 Err(problem) if range.len() == 1 => {
                     visit(Err(Row { path, place, cells: &[], index: 0 }.fault(problem)))?
