@@ -49,8 +49,8 @@ fn bad_config_files_are_refused() {
         ("[data\n", "line 1"),
         ("[data]\ndataset = 'demo'\nmax_users = nan\n", "data.max_users cannot be \"nan\""),
         (
-            "[data]\ndataset = 'demo'\nfrom = 2024-01-01\nuntil = 1.5\n",
-            "data.until cannot be 1.5: expected Unix seconds",
+            "[data]\ndataset = 'demo'\nfrom = 2024-01-01\nuntil = 'soon'\n",
+            "data.until cannot be \"soon\": expected a Unix time",
         ),
         ("[data]\ndataset = 'demo'\n[trian]\nepochs = 3\n", "unknown key `trian.epochs`"),
         ("[data]\ndataset = 'demo'\n[train]\nepochs = 'ten'\n", "train.epochs cannot be \"ten\""),

@@ -6,10 +6,12 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+use polars_buffer::Buffer;
 use polars_core::prelude::*;
-use polars_io::mmap::MmapBytesReader;
-use polars_io::parquet::read::{FileMetadata, infer_schema};
+use polars_io::mmap::ReaderBytes;
 use polars_io::prelude::{ParallelStrategy, ParquetReader, SerReader};
+use polars_parquet::parquet::page::CompressedPage;
+use polars_parquet::read::{ColumnChunkMetadata, PageReader, infer_schema, read_metadata};
 
 use super::cells::{Cells, Place};
 use super::{Block, Columns, Row, SAMPLE_ROWS, Table, Visit};
@@ -42,7 +44,10 @@ fn guarded<T>(path: &Path, work: impl FnOnce() -> PolarsResult<T>) -> Result<T, 
         Ok(Err(cause)) => cause.to_string(),
         Err(_) => "Polars could not decode it".to_owned(),
     };
-    Err(ReadError::table(path, format!("the Parquet data is cut off or damaged: {cause:.300}")))
+    Err(ReadError::table(
+        path,
+        format!("the Parquet data is cut off or damaged, or past a limit: {cause:.300}"),
+    ))
 }
 
 pub(super) fn open<'a>(
@@ -57,32 +62,41 @@ pub(super) fn open<'a>(
         bytes.read_to_end(&mut whole).map_err(failed)?;
     }
     let size = path.metadata().map_err(failed)?.len().max(whole.len() as u64);
-    let whole: Arc<[u8]> = whole.into();
-    let reader = move || {
-        let bytes: Box<dyn MmapBytesReader> = match whole.len() {
-            0 => Box::new(File::open(path)?),
-            _ => Box::new(Cursor::new(Arc::clone(&whole))),
-        };
-        PolarsResult::Ok(ParquetReader::new(bytes).read_parallel(ParallelStrategy::None))
+    let whole = Buffer::from(whole);
+    // Mapped anew for each block, so that the pages which are done with are let go.
+    let content = move || match whole.len() {
+        0 => match ReaderBytes::from(&mut File::open(path)?) {
+            ReaderBytes::Owned(mapped) => PolarsResult::Ok(mapped),
+            ReaderBytes::Borrowed(bytes) => Ok(bytes.to_vec().into()),
+        },
+        _ => Ok(whole.clone()),
     };
     let (metadata, schema) = guarded(path, || {
-        let mut metadata = FileMetadata::clone(reader()?.get_metadata()?);
+        let mut metadata = read_metadata(&mut Cursor::new(content()?))?;
         // Arrow's notes turn plain strings and UUIDs into categories and extension types.
         metadata.key_value_metadata = None;
         let schema = infer_schema(&metadata)?;
         Ok((Arc::new(metadata), schema))
     })?;
-    let unpacked = metadata.row_groups.iter().map(|group| {
-        (group.total_byte_size() as u64).max((group.num_rows() as u64).saturating_mul(ROW_BYTES))
-    });
     let rows =
         metadata.row_groups.iter().map(|group| group.num_rows()).fold(0, usize::saturating_add);
-    check_unpacked(unpacked.fold(0, u64::saturating_add), size).map_err(failed)?;
+    check_unpacked((rows as u64).saturating_mul(ROW_BYTES), size).map_err(failed)?;
 
     let kinds =
         schema.iter_values().map(|field| (field.name.to_string(), is_flat(&field.dtype))).collect();
     let fetch = move |rows: Range<usize>, columns: &[usize]| {
-        let mut reader = reader()?
+        let (content, mut start) = (content()?, 0);
+        for group in &metadata.row_groups {
+            if start < rows.end && rows.start < start + group.num_rows() {
+                let names = columns.iter().filter_map(|&n| schema.get_at_index(n));
+                let mut chunks =
+                    names.filter_map(|(name, _)| group.columns_under_root_iter(name)).flatten();
+                chunks.try_for_each(|chunk| check_pages(&content, chunk, group.num_rows()))?;
+            }
+            start += group.num_rows();
+        }
+        let mut reader = ParquetReader::new(Cursor::new(content))
+            .read_parallel(ParallelStrategy::None)
             .with_slice(Some((rows.start, rows.len())))
             .with_projection(Some(columns.to_vec()));
         reader.set_metadata(Arc::clone(&metadata));
@@ -91,11 +105,25 @@ pub(super) fn open<'a>(
     Ok(table(path, kinds, rows, Arc::new(fetch)))
 }
 
+/// Polars allocates whatever a page's header asks for, and a failed allocation cannot be caught.
+fn check_pages(content: &Buffer<u8>, chunk: &ColumnChunkMetadata, rows: usize) -> PolarsResult<()> {
+    let Range { start, end } = chunk.byte_range();
+    let bytes = content.clone().sliced(start as usize..end as usize);
+    let (mut values, mut unpacked) = (0_usize, chunk.uncompressed_size() as u64);
+    for page in PageReader::new(Cursor::new(bytes), chunk, Vec::new(), usize::MAX) {
+        if let CompressedPage::Data(page) = page? {
+            values = values.saturating_add(page.num_values());
+            unpacked = unpacked.max(page.uncompressed_size() as u64);
+        }
+    }
+    polars_ensure!(values == rows, ComputeError: "a column has {values} values for {rows} rows");
+    Ok(check_unpacked(unpacked, end - start)?)
+}
+
 /// The types that [`Cells`] reads, as a file declares them.
 fn is_flat(kind: &ArrowDataType) -> bool {
     use ArrowDataType::*;
     match kind {
-        Extension(extension) => is_flat(&extension.inner),
         Float16 | Int128 | UInt128 | Decimal256(..) | Time32(_) | Time64(_) | Duration(_)
         | Interval(_) | Unknown => false,
         other => !other.is_nested(),
