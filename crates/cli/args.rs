@@ -84,9 +84,6 @@ pub struct TrainArgs {
     /// The model; see `seqrec models` [default: sasrec, or that of the dataset's paper]
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
-    /// Hold out each user's last events, or the log's last days [default: leave-one-out]
-    #[arg(long, value_parser = ["leave-one-out", "time"])]
-    pub split: Option<String>,
     /// Then train again on every event, for the epochs that validation chose
     #[arg(long)]
     pub refit: bool,

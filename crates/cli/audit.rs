@@ -1,6 +1,10 @@
 //! An audit as text.
 
-use seqrec::data::{Audit, Bar, percent};
+use std::time::SystemTime;
+
+use anyhow::Result;
+use seqrec::Config;
+use seqrec::data::{Audit, Bar, Dataset, percent};
 
 use crate::tables::table;
 
@@ -14,6 +18,14 @@ fn histogram(title: &str, unit: &str, bars: &[Bar]) -> Option<String> {
         [(*label).to_owned(), "#".repeat((count * BAR_WIDTH).div_ceil(longest)), count.to_string()]
     });
     Some(table([title, "", unit], 2, rows))
+}
+
+/// Audits `dataset` for the split and the window of `config`.
+pub fn of(dataset: &Dataset, config: &Config) -> Result<Audit> {
+    // A model with no window reads every event.
+    let max_len = config.get("model.max_len").and_then(|length| length.as_u64());
+    let max_len = max_len.map_or(usize::MAX, |length| length as usize);
+    Ok(Audit::of(dataset, config.split(dataset)?, max_len, SystemTime::now().into()))
 }
 
 pub fn sections(audit: &Audit) -> Vec<String> {

@@ -31,11 +31,13 @@ pub fn write_file<'a>(
     inputs: impl IntoIterator<Item = &'a PathBuf>,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
-    if let Ok(existing) = path.canonicalize() {
+    // A new file in a log's folder would be read as a part of it next time.
+    let folder = || std::path::absolute(path.with_file_name("."))?.canonicalize();
+    if let Ok(existing) = path.canonicalize().or_else(|_| folder()) {
         let mut inputs = inputs.into_iter().flat_map(|input| input.canonicalize());
         ensure!(
             !inputs.any(|input| existing.starts_with(input)),
-            "{} is an input, and would be overwritten",
+            "{} is an input, or in a folder that is one",
             path.display()
         );
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use seqrec::data::files::{ColumnChoice, LogFormat, is_log};
 use seqrec::data::{Dataset, Filter, KnownDataset, TimeFormat};
@@ -18,6 +18,9 @@ pub struct SourceArgs {
     /// Change a setting, such as train.epochs=10; `seqrec models NAME` lists the keys
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Hold out each user's last events, or the log's last days [default: leave-one-out]
+    #[arg(long, value_parser = ["leave-one-out", "time"])]
+    split: Option<String>,
 }
 
 /// A dataset's name wins over a file or folder that has it too; `./steam` names those.
@@ -61,6 +64,7 @@ impl SourceArgs {
             }
         }
         self.set.iter().try_for_each(|assignment| overrides.set(assignment))?;
+        self.split.iter().for_each(|split| overrides.set_value("eval.split", split.as_str()));
         format.add_to(&mut overrides);
         Ok(overrides)
     }
@@ -69,21 +73,24 @@ impl SourceArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Reading a log")]
 pub struct FormatArgs {
-    /// The users' column: a name, or a position from 1 [default: by its usual names]
+    /// The users' column: a name, a position from 1, or auto for one of the usual names
     #[arg(long, value_name = "COLUMN")]
     user_col: Option<String>,
     /// The items' column
     #[arg(long, value_name = "COLUMN")]
     item_col: Option<String>,
-    /// The times' column, or none for the file's order
+    /// The times' column, DATE+TIME for two, or none for the file's order
     #[arg(long, value_name = "COLUMN")]
     time_col: Option<String>,
     /// Settle unclear times: s, ms, us, ns or spreadsheet for numbers; dmy, mdy or ymd for dates
     #[arg(long, value_name = "FORMAT")]
     pub time_format: Option<TimeFormat>,
-    /// Keep only rows such as event=view,cart or "rating>=4". Given twice, both must hold
+    /// Keep only rows such as event=view,cart or "rating>=4". Given twice, both must hold. none keeps all
     #[arg(long, value_name = "CONDITION")]
     keep: Vec<String>,
+    /// The rows run from the latest event to the earliest, so take ties backwards
+    #[arg(long)]
+    newest_first: bool,
     /// Count and skip bad rows, instead of stopping at the first
     #[arg(long)]
     skip_bad_rows: bool,
@@ -113,8 +120,10 @@ impl FormatArgs {
             [one] => overrides.set_value("data.keep", one.as_str()),
             several => overrides.set_value("data.keep", several),
         }
-        if self.skip_bad_rows {
-            overrides.set_value("data.skip_bad_rows", true);
+        for (key, is_given) in
+            [("data.newest_first", self.newest_first), ("data.skip_bad_rows", self.skip_bad_rows)]
+        {
+            is_given.then(|| overrides.set_value(key, true));
         }
     }
 
@@ -186,7 +195,11 @@ impl FormatArgs {
 
 /// Reads and filters data, and says what was taken from its files.
 pub fn load(store: &DataStore, data: &DataSettings, reporter: &mut Reporter) -> Result<Dataset> {
-    let log = store.read(data, &mut |progress| reporter.show(progress))?;
+    let log = store.read(data, &mut |progress| reporter.show(progress)).map_err(|cause| {
+        let is_chosen = ["-col is", "--keep is"].iter().any(|words| cause.to_string().contains(words));
+        let hint = ". A model or a config also brings these options; --user-col auto and the like, or --keep none, clear them";
+        anyhow!("{cause}{}", if is_chosen { hint } else { "" })
+    })?;
     log.origin().to_string().lines().for_each(|line| reporter.line(line));
     Ok(log.into_dataset(&data.filter)?)
 }

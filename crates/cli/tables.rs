@@ -83,7 +83,9 @@ pub fn counts(data: &DataSettings, dataset: &Dataset) -> String {
 
 /// The settings whose defaults depend on the log.
 pub fn choices(config: &Config) -> String {
-    let keys = ["model.name", "eval.seen_items", "train.batch_size", "model.dropout"].into_iter();
+    let keys =
+        ["model.name", "eval.seen_items", "eval.choose_by", "train.batch_size", "model.dropout"]
+            .into_iter();
     let settings =
         keys.filter_map(|key| Some(format!("{key}={}", config.get(key)?).replace('"', "")));
     format!("Settings for training: {}", Vec::from_iter(settings).join(", "))

@@ -52,6 +52,28 @@ fn seen_items_are_included_where_repeats_are_common() {
 }
 
 #[test]
+fn by_default_a_model_learns_to_choose_among_a_users_own_items() {
+    // Each user loops through ten items of their own.
+    let looped = (0..60).flat_map(|user| {
+        (0..30).map(move |n| (user, user % 6 * 10 + (user + n) % 10, 1_511_600_000 + i64::from(n)))
+    });
+    let report = with_csv(&Vec::from_iter(looped)).json("train events.csv --set train.epochs=100");
+    assert!(report["test"]["full"]["ndcg@10"].as_f64() > Some(0.9), "{report}");
+}
+
+#[test]
+fn a_continued_model_is_not_tested_on_what_it_was_trained_on_under_another_filter() {
+    let sandbox = with_csv(&rows(60, 40));
+    sandbox.succeeds(&format!("train events.csv {QUICK} --out old"));
+    // Without each user's last two events, every target is one that the old model was trained on.
+    let all = rows(60, 40);
+    let earlier = all.chunk_by(|a, b| a.0 == b.0).flat_map(|user| &user[..user.len() - 2]);
+    sandbox.write("fewer.csv", csv(&Vec::from_iter(earlier.copied())));
+    assert!(sandbox.json("train fewer.csv --from old/model.seqrec")["test"].is_null());
+    assert_eq!(sandbox.json("train events.csv --from old/model.seqrec")["test"]["users"], 60);
+}
+
+#[test]
 fn without_times_only_the_models_that_read_none_are_trained() {
     let sandbox = with_csv(&rows(60, 40));
     let untimed = format!("train events.csv --time-col none {QUICK}");
@@ -153,7 +175,7 @@ fn a_refit_trains_on_every_event_for_the_chosen_epochs_and_is_never_tested_on_th
     assert_eq!(events("run/model-validated.seqrec") + 2 * 60, report["data"]["events"]);
 
     assert_eq!(sandbox.json("evaluate run/model-validated.seqrec")["test"], report["test"]);
-    sandbox.refuses("evaluate run/model.seqrec", "that the model was trained on");
+    sandbox.refuses("evaluate run/model.seqrec", "may have been trained on, from 2020-09-13");
     sandbox.write("later.csv", csv(&[(1, 3, 1_600_000_001)]));
     let later = sandbox.json("evaluate run/model.seqrec events.csv later.csv");
     assert_eq!(
@@ -162,6 +184,10 @@ fn a_refit_trains_on_every_event_for_the_chosen_epochs_and_is_never_tested_on_th
     );
     let continued = sandbox.json("train events.csv --from run/model.seqrec");
     assert!(continued["test"].is_null() && continued["validation"].is_object());
+
+    let refitted = sandbox.read("run/model.seqrec");
+    sandbox.succeeds("train events.csv --out run --resume --set train.epochs=10");
+    assert!(sandbox.read("run/model-earlier-refit.seqrec") == refitted);
 }
 
 #[test]

@@ -20,8 +20,10 @@ pub fn run(args: &EvaluateArgs) -> Result<()> {
         settings.seen_items = args.seen.or(settings.seen_items);
         let test = recommender.evaluate(&dataset, Stage::Test, &settings)?;
         let is_training_data = test.protocol.fingerprint == recommender.fingerprint();
-        if !is_training_data {
-            note(
+        if test.coverage.trained_until.is_some() && !is_training_data {
+ note("Note: this is not the data that the model was trained on, so only its later targets count.");
+ } else if !is_training_data {
+ note(
                 "Note: this is not the data that the model was trained on. The figures are not \
                  comparable with its run's, and are too high if it was trained on these targets.",
             );

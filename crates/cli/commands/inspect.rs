@@ -1,9 +1,7 @@
 //! `seqrec inspect`.
 
-use std::time::SystemTime;
-
 use anyhow::Result;
-use seqrec::data::{Audit, KnownDataset};
+use seqrec::data::KnownDataset;
 use serde_json::json;
 
 use crate::args::InspectArgs;
@@ -16,13 +14,7 @@ pub fn run(args: &InspectArgs) -> Result<()> {
     let data = presets::resolve(&overrides)?.data;
     let dataset = source::load(&args.data.store(None), &data, &mut Reporter::new())?;
     let config = presets::suit(&overrides, &dataset)?;
-    // A model with no window reads every event.
-    let max_len = config
-        .get("model.max_len")
-        .and_then(|length| length.as_u64())
-        .map_or(usize::MAX, |length| length as usize);
-    let audit =
-        Audit::of(&dataset, config.eval.split(&dataset)?, max_len, SystemTime::now().into());
+    let audit = audit::of(&dataset, &config)?;
     if !args.json {
         let counts =
             format!("{}\nFingerprint: {}", tables::counts(&data, &dataset), dataset.fingerprint());

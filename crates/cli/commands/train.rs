@@ -19,7 +19,7 @@ use crate::args::TrainArgs;
 use crate::compute::describe;
 use crate::output::{note, print, print_json};
 use crate::progress::Reporter;
-use crate::{presets, source, tables};
+use crate::{audit, presets, source, tables};
 
 const RUNS: &str = "runs";
 
@@ -65,6 +65,9 @@ fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
     if config.data.dataset.is_none() {
         if resumed.is_none() && config.run.from.is_none() {
             config = presets::suit(&overrides, &dataset)?;
+        }
+        for finding in audit::of(&dataset, &config)?.findings {
+            reporter.show(Progress::Note(&finding));
         }
         reporter.line(&tables::choices(&config));
     }
@@ -155,7 +158,7 @@ fn overrides(args: &TrainArgs) -> Result<Overrides> {
     let mut overrides = args.source.overrides(&args.format)?;
     args.model.iter().for_each(|model| overrides.set_value("model.name", model.as_str()));
     args.seed.iter().for_each(|&seed| overrides.set_value("train.seed", seed));
-    args.split.iter().for_each(|split| overrides.set_value("eval.split", split.as_str()));
+
     args.from.iter().for_each(|path| overrides.set_value("run.from", path.to_string_lossy()));
     if args.refit {
         overrides.set_value("run.refit", true);

@@ -107,6 +107,12 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+fn is_placeholder(id: &&str) -> bool {
+    ["null", "\\n", "na", "n/a", "#n/a", "nan", "none", "undefined", "(not set)"]
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case(id))
+}
+
 fn duplicates(events: &[Event]) -> usize {
     let tied = events.chunk_by(|a, b| a.time == b.time).filter(|tied| tied.len() > 1);
     tied.map(|tied| tied.len() - crate::History::new(tied).seen().as_slice().len()).sum()
@@ -237,6 +243,16 @@ impl Audit {
                 some => Some(format!("{some} events are from before 1990 or in the future. They are misplaced in their histories and stretch the time scales; data.from and data.until drop them")),
             },
             rounded.map(|id| format!("Ids such as {id:?} look rounded by a spreadsheet, which merges different ids; export that column again as text")),
+            (dataset.origin().runs_backwards && self.tied_times > 0.0).then(|| {
+                "The file runs from the latest event to the earliest, so events with equal times are probably taken backwards; --newest-first turns them round".to_owned()
+            }),
+            dataset.users().names().chain(dataset.items().names()).find(is_placeholder).map(|id| {
+                format!("The id {id:?} may stand for a missing value, and is taken as one user or item; --keep COLUMN!=VALUE drops its rows")
+            }),
+            dataset.histories().find(|(_, events)| counts.users >= 100 && events.len() * 10 > counts.events).map(|(user, events)| {
+                let (id, share) = (dataset.users().name(user), percent(share(events.len(), counts.events)));
+                format!("The user {id:.60?} has {share} of the events. If that is a robot or everyone who was not logged in, data.max_events drops it")
+            }),
             dataset.items().names().all(|id| id.ends_with(".0")).then(|| {
                 "Every item id ends in .0, as when pandas stores whole numbers as floats. Ids are text, so 7.0 will not match a 7 elsewhere".to_owned()
             }),

@@ -12,10 +12,14 @@ use crate::TimeFormat;
 pub struct Origin {
     /// The files that had rows.
     pub files: usize,
+    /// A few of the files in the folders that were not taken for parts.
+    pub passed_over: Vec<String>,
     /// The columns that were taken, once for each different choice among the files.
     pub columns: Vec<TakenColumns>,
     /// The rows have an order but no times, so every time is 0.
     pub lacks_times: bool,
+    /// The rows are in order of time, with the latest first.
+    pub runs_backwards: bool,
     /// The format under which further times are read as these were.
     pub time_format: TimeFormat,
     /// Rows that the row filter dropped.
@@ -46,6 +50,12 @@ impl fmt::Display for Origin {
             TimeFormat::Auto => String::new(),
             format => format!(" (format {format})"),
         };
+        if self.files > 1 {
+            writeln!(f, "Files read: {}", self.files)?;
+        }
+        if !self.passed_over.is_empty() {
+            writeln!(f, "Not read, as no parts of a log: {:?}", self.passed_over)?;
+        }
         for TakenColumns { user, item, time } in &self.columns {
             let time = time.as_ref().map_or("no time, so the file's order".to_owned(), |time| {
                 format!("time {time:?}{format}")

@@ -1,5 +1,7 @@
 //! Drawing items that a user has not had.
 
+use std::borrow::Cow;
+
 use rand::RngExt;
 use rand_distr::Distribution;
 use rand_distr::weighted::WeightedAliasIndex;
@@ -29,6 +31,17 @@ impl NegativeSampler {
             (WeightedAliasIndex::new(weights.clone()).expect("finite, positive weights"), weights)
         });
         Self { items: stats.items(), weighted }
+    }
+
+    /// Endless negatives for the item `next`: outside `seen`, or with `None` any other item.
+    pub fn negatives(
+        &self,
+        next: ItemId,
+        seen: Option<&ItemSet>,
+        rng: &mut Random,
+    ) -> impl Iterator<Item = Option<ItemId>> {
+        let excluded = seen.map_or_else(|| Cow::Owned(ItemSet::from_iter([next])), Cow::Borrowed);
+        std::iter::repeat_with(move || self.sample(&excluded, rng))
     }
 
     /// An item outside `seen`, or `None` if the user has seen the whole catalogue.

@@ -134,6 +134,9 @@ pub struct Coverage {
     pub users_with_unknown_target: usize,
     /// Users whose target is so early that the model may have been trained on it.
     pub users_with_trained_target: usize,
+    /// The latest such time.
+    #[serde(skip)]
+    pub trained_until: Option<Timestamp>,
     /// Users with a target and no training event. Those with an earlier event are evaluated.
     pub new_users: usize,
     /// Items outside the catalogue among the events of the stage's period.
@@ -143,13 +146,16 @@ pub struct Coverage {
 impl Coverage {
     /// The users who are left out, for each reason that has any.
     pub fn reasons(&self) -> Vec<String> {
+        // In a log with no times, every time is 0.
+        let until = self.trained_until.filter(|time| time.micros() != 0);
+        let until = until.map_or(String::new(), |time| format!(", from {time} or before"));
         let reasons = [
             (self.users_without_target, "no event in the period"),
             (self.users_too_short, "too few events (leave-one-out takes 3 events, of known items)"),
             (self.users_with_unknown_target, "a target that the model does not know"),
             (
                 self.users_with_trained_target,
-                "a target from the period that the model was trained on in full",
+                &format!("a target that the model may have been trained on{until}"),
             ),
         ];
         let reasons = reasons.into_iter().filter(|(users, _)| *users > 0);
@@ -235,7 +241,8 @@ impl<'a> Parts<'a> {
 
     /// One case for each user who can be evaluated, and an account of the others.
     pub fn cases(&self, stage: Stage) -> (Vec<Case<'_>>, Coverage) {
-        let (mut cases, mut coverage) = (Vec::new(), Coverage::default());
+        let (mut cases, mut coverage) =
+            (Vec::new(), Coverage { trained_until: self.trained_until, ..Coverage::default() });
         let mut is_new = vec![false; self.is_known.len()];
         for (user, events) in self.whole.histories() {
             let Some(place) = self.split.target(events, stage) else {

@@ -133,6 +133,11 @@ fn a_file_as_people_save_it_gives_the_clean_files_events() {
             .replace("time", "time,note")
             .replace("00\nbob", "00,\"never closed\nbob")
             .replace("4400", "4400,\"closed\" too"),
+        CLEAN
+            .replace("time", "time,note")
+            .replace("00\nbob", "00,\"Heroes\nbob")
+            .replace("4400", "4400,Single 12\""),
+        format!("Report by,User,Product,Date\n{CLEAN}"),
         json_lines(&rows()).replace('\n', "\r\n \n"),
     ];
     let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -221,6 +226,9 @@ fn a_folder_is_read_in_the_order_of_its_parts_numbers() {
     ];
     let dataset = read_parts(&files, &LogFormat::default()).unwrap();
     assert_eq!((dataset.fingerprint(), dataset.origin().files), (fingerprint(&rows), 2));
+    assert!(dataset.origin().to_string().contains("movies.item"));
+    let twice = [("1.csv", CLEAN.as_bytes()), ("1.csv.gz", &gzip(CLEAN.as_bytes()))];
+    assert_refused(read_parts(&twice, &LogFormat::default()), "would count twice");
     let mixed = [("1.csv", CLEAN.as_bytes()), ("2.csv", b"user,item\na,b\n")];
     assert_refused(
         read_parts(&mixed, &LogFormat::default()),
@@ -263,6 +271,47 @@ fn file_order_stands_in_for_times_only_if_no_column_looks_like_them() {
     let unnamed = CLEAN.replace("time", "when");
     assert_refused(read(&unnamed), "column 3 (\"when\") seems to hold them");
     assert!(read_as(&unnamed, &columns("auto", "auto", "none")).unwrap().origin().lacks_times);
+}
+
+#[test]
+fn the_wrong_column_is_never_taken_for_the_times_or_a_row_for_the_header() {
+    let time = |text: &str, time_col| {
+        let dataset = read_as(text, &columns("1", "2", time_col))?;
+        Ok::<_, String>(dataset.histories().next().unwrap().1[0].time.to_string())
+    };
+    let row = "\na,b,2020-01-01,2024-03-01,18:00\n";
+    assert_eq!(
+        time(&format!("user,item,signup_date,date,time{row}"), "auto").unwrap(),
+        "2024-03-01T18:00:00Z"
+    );
+    assert!(
+        time(&format!("user,item,signed,seen,time{row}"), "auto")
+            .unwrap_err()
+            .contains("DATE+TIME")
+    );
+    assert_eq!(
+        time(&format!("user,item,signed,seen,time{row}"), "seen+time").unwrap(),
+        "2024-03-01T18:00:00Z"
+    );
+    assert_eq!(time("a,1,60,x,y\nb,2,61,member,video\n", "3").unwrap(), "1970-01-01T00:01:00Z");
+    assert_refused(
+        read("user,item,created_at,time\na,b,2024-03-01,35\n"),
+        "is the one that has dates",
+    );
+    assert_refused(read("{\"user\":1,\"item\":1,\"time\":{\"$date\":1}}"), "is nested");
+}
+
+#[test]
+fn a_file_that_runs_backwards_is_noticed_and_can_be_turned_round() {
+    let forwards: Rows =
+        (0..60).map(|n| ("ann".to_owned(), n.to_string(), 1_700_000_000 + n / 2)).collect();
+    let text = csv(&forwards.iter().rev().cloned().collect(), ',', "\n");
+    assert!(read(&text).unwrap().origin().runs_backwards);
+    let turned = read_as(&text, &LogFormat { newest_first: true, ..LogFormat::default() }).unwrap();
+    assert_eq!(
+        (turned.fingerprint(), turned.origin().runs_backwards),
+        (fingerprint(&forwards), false)
+    );
 }
 
 #[test]
@@ -368,11 +417,9 @@ fn titles_and_lists_of_ids_are_read() {
             "{text}"
         );
     }
-    for text in [
-        "\u{feff}007\r\n\r\na,b c\r\n",
-        "item_id\n007\n\"a,b c\"\n",
-        "stock,item\n1,007\n2,\"a,b c\"",
-    ] {
+    for text in
+        ["\u{feff}007\r\n\r\na,b c\r\n", "item_id\n007\n\"a,b c\"\n", "id,sku\n1,007\n2,\"a,b c\""]
+    {
         fs::write(&file, text).unwrap();
         assert_eq!(read_ids(file.path()).unwrap(), ["007", "a,b c"], "{text}");
     }

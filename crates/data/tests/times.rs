@@ -72,6 +72,16 @@ fn neighbours_or_a_setting_decide_what_one_value_leaves_open() {
         ("auto", ["45352", "45352.54514"], ["2024-03-01", "2024-03-01T13:05:00Z"]),
         ("auto", ["45352", "0"], ["1970-01-01T12:35:52Z", "1970-01-01"]),
         ("auto", ["1709251200", "1709337600000"], ["2024-03-01", "2024-03-02"]),
+        ("mdy", ["12312023", "1012024"], ["2023-12-31", "2024-01-01"]),
+        ("ymd", ["24-Mar-31", "24.04.01"], ["2024-03-31", "2024-04-01"]),
+        (
+            "auto",
+            [
+                "[01/Mar/2024:00:00:00 +0000]",
+                "Sat Mar 02 2024 01:00:00 GMT+0100 (Central European Time)",
+            ],
+            ["2024-03-01", "2024-03-02"],
+        ),
         ("ms", ["86400000", "0"], ["1970-01-02", "1970-01-01"]),
     ];
     for (format, texts, expected) in cases {
@@ -84,7 +94,7 @@ fn a_column_that_stays_ambiguous_names_the_setting() {
     let mistyped = [["20240301"; 20].as_slice(), &["20240231"]].concat();
     let cases: [(&[&str], _); 5] = [
         (&["03/04/2024", "05/04/2024"], "--time-format dmy or --time-format mdy"),
-        (&["24-03-01", "24-03-28"], "--time-format dmy or --time-format ymd"),
+        (&["24.03.01", "24.03.28"], "--time-format dmy or --time-format ymd"),
         (&["13/04/2024", "04/13/2024"], "in one order"),
         (&["99000000000", "101000000000"], "--time-format s, ms, us or ns"),
         (&mistyped, "\"20240231\" does not"),

@@ -31,7 +31,7 @@ mod top_k;
 
 pub use augment::Augmenter;
 pub use metrics::Metrics;
-pub use protocol::{EvalSettings, Protocol, SeenItems, SplitKind};
+pub use protocol::{EvalSettings, Protocol, Ranking, SeenItems, SplitKind};
 pub use rank::{Figures, Group, evaluate, sampled_metrics};
 pub use scorer::{ScoreError, Scorer};
 pub use top_k::{ScoredItem, keep_best};

@@ -33,6 +33,9 @@ pub struct EvalSettings {
     pub negatives: usize,
     /// The rule of the full ranking, and the model's default when it recommends.
     pub seen_items: SeenItems,
+    /// The ranking whose validation NDCG@10 chooses the epoch.
+    #[serde(default)]
+    pub choose_by: Ranking,
     /// Which events are held out.
     #[serde(default)]
     pub split: SplitKind,
@@ -42,6 +45,17 @@ pub struct EvalSettings {
     /// The same for the test period. By default each has a tenth of the events.
     #[serde(default, deserialize_with = "second_or_date")]
     pub test_from: Option<i64>,
+}
+
+/// What a target is ranked among.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ranking {
+    /// Some unseen items.
+    #[default]
+    Sampled,
+    /// The catalogue, under the seen-item rule.
+    Full,
 }
 
 /// A kind of [`Split`].
@@ -60,6 +74,7 @@ impl Default for EvalSettings {
         Self {
             negatives: 100,
             seen_items: SeenItems::Exclude,
+            choose_by: Ranking::Sampled,
             split: SplitKind::LeaveOneOut,
             validation_from: None,
             test_from: None,

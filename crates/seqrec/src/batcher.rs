@@ -13,7 +13,7 @@ use seqrec_data::{
 use seqrec_models::Model;
 use seqrec_train::{Loss, Targets};
 
-use crate::Recommender;
+use crate::{Recommender, SeenItems};
 
 /// Makes a [`TrainingBatch`] of some users' (item, time) events, which may be in any order.
 ///
@@ -25,6 +25,7 @@ pub struct EventBatcher {
     max_len: usize,
     sampler: NegativeSampler,
     negatives: usize,
+    seen_negatives: bool,
     seed: u64,
     /// Each batch draws other negatives and dropout masks.
     batches: Arc<AtomicU64>,
@@ -43,12 +44,25 @@ impl EventBatcher {
     /// For a model of this catalogue and window, with one uniform negative for each event.
     pub fn new(items: &Vocabulary<ItemId>, max_len: usize) -> Self {
         let (sampler, batches) = (NegativeSampler::uniform(items.len()), Arc::default());
-        Self { items: items.clone(), max_len, sampler, negatives: 1, seed: 0, batches }
+        Self {
+            items: items.clone(),
+            max_len,
+            sampler,
+            negatives: 1,
+            seen_negatives: false,
+            seed: 0,
+            batches,
+        }
     }
 
     /// Draws this many negatives for each event.
     pub fn with_negatives(self, negatives: usize) -> Self {
         Self { negatives, ..self }
+    }
+
+    /// Sets whether a negative can be one of the user's own items, as it should where they repeat.
+    pub fn with_seen_negatives(self, seen_negatives: bool) -> Self {
+        Self { seen_negatives, ..self }
     }
 
     /// Fixes the negatives and the dropout, as long as one thread makes the batches.
@@ -71,11 +85,15 @@ impl<Id: AsRef<str>> Batcher<Vec<(Id, Timestamp)>, TrainingBatch> for EventBatch
             let mut events: Vec<_> = known.collect();
             events.sort_by_key(|event| event.time);
             let (history, end) = (History::new(&events), events.len().saturating_sub(1));
-            let (inputs, seen) = (end.saturating_sub(self.max_len)..end, history.seen());
+            let inputs = end.saturating_sub(self.max_len)..end;
+            let seen = (!self.seen_negatives).then(|| history.seen());
             batch.push(&history, inputs.clone());
-            for place in inputs {
-                let negatives = (0..self.negatives).map(|_| self.sampler.sample(&seen, &mut rng));
-                targets.push(events[place + 1].item, negatives, 1.0);
+            for next in inputs.map(|place| events[place + 1].item) {
+                targets.push(
+                    next,
+                    self.sampler.negatives(next, seen.as_ref(), &mut rng).take(self.negatives),
+                    1.0,
+                );
             }
         }
         targets.weights.iter_mut().for_each(|weight| *weight /= batch.items.len() as f32);
@@ -96,7 +114,7 @@ impl TrainingBatch {
 
 impl Recommender {
     /// A batcher for further training of this model. Its negatives follow the popularity that the
-    /// model's scores make up for.
+    /// model's scores make up for, and its seen-item rule.
     pub fn batcher(&self) -> EventBatcher {
         let description = &self.description;
         EventBatcher {
@@ -104,6 +122,7 @@ impl Recommender {
                 &description.model.stats,
                 description.prior_exponent,
             ),
+            seen_negatives: description.eval.seen_items == SeenItems::Include,
             ..EventBatcher::new(self.items(), self.model().max_len())
         }
     }

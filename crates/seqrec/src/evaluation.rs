@@ -59,6 +59,17 @@ pub(crate) fn check_times(model: &ModelSettings, dataset: &Dataset) -> Result<()
 }
 
 impl Recommender {
+    /// Which of `dataset`'s events it may have been trained on. In other data than its own, a
+    /// user's last two events need not be the ones that were held out.
+    #[cfg(feature = "train")]
+    pub(crate) fn exposure_to(&self, dataset: &Dataset) -> Exposure {
+        let own = self.description.exposure;
+        match dataset.fingerprint() == self.fingerprint() {
+            true => own,
+            false => Exposure { all_until: own.all_until.max(own.most_until), ..own },
+        }
+    }
+
     /// Ranks each user's held-out item, under the split of `settings`.
     ///
     /// Items that the model does not know are dropped from the histories. Targets from the period

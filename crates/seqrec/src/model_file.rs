@@ -30,7 +30,7 @@ pub(crate) struct Description {
     pub eval: EvalSettings,
     /// The fingerprint of the dataset that it was trained on.
     pub fingerprint: String,
-    /// The epoch of these weights and their validation sampled NDCG@10, if they were validated.
+    /// The epoch of these weights and their validation NDCG@10, if they were validated.
     pub chosen: Option<(usize, f64)>,
     #[serde(default)]
     pub exposure: Exposure,

@@ -41,8 +41,8 @@ struct Example<'a> {
     inputs: Range<usize>,
     /// The first place whose prediction carries a loss.
     first_scored: usize,
-    /// The items that cannot be negatives. Pseudo items are among them.
-    seen: ItemSet,
+    /// The items that cannot be negatives, unless any can. Pseudo items are among them.
+    seen: Option<ItemSet>,
 }
 
 /// Makes each step's pieces. They depend on the seed, the step and the [`Sharing`] alone.
@@ -86,7 +86,8 @@ impl<'a> Batcher<'a> {
             let end = history.len().checked_sub(1)?;
             let inputs = end.saturating_sub(max_len)..end;
             let first_scored = inputs.start.max(if pseudo_loss { 0 } else { history.pseudo.len() });
-            let seen = history.iter().map(|event| event.item).collect();
+            let seen = (!settings.seen_negatives)
+                .then(|| history.iter().map(|event| event.item).collect());
             (first_scored < end).then_some(Example { history, inputs, first_scored, seen })
         });
         let sampler = NegativeSampler::by_popularity(stats, settings.popularity);
@@ -154,9 +155,8 @@ impl<'a> Batcher<'a> {
             batch.push(history, inputs.clone());
             for (place, next) in inputs.clone().zip(history.iter().skip(inputs.start + 1)) {
                 let weight = if place >= *first_scored { weight } else { 0.0 };
-                let negatives =
-                    (0..self.settings.negatives).map(|_| self.sampler.sample(seen, &mut rng));
-                targets.push(next.item, negatives, weight);
+                let negatives = self.sampler.negatives(next.item, seen.as_ref(), &mut rng);
+                targets.push(next.item, negatives.take(self.settings.negatives), weight);
             }
         }
         (batch, targets)

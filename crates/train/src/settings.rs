@@ -22,6 +22,9 @@ pub struct TrainSettings {
     pub loss: Loss,
     /// Negatives for each event.
     pub negatives: usize,
+    /// Whether a negative can be any item but the next one. If not, it is never one of the user's,
+    /// and the model does not learn to choose among those.
+    pub seen_negatives: bool,
     /// Negatives are drawn in proportion to this power of their training counts. 0 is uniform.
     pub popularity: f64,
     /// Adds the logarithm of that weight to scores when ranking. The loss subtracts it, so without
@@ -44,6 +47,7 @@ impl Default for TrainSettings {
             l2: 0.0,
             loss: Loss::Bce,
             negatives: 1,
+            seen_negatives: false,
             popularity: 0.0,
             add_back: true,
             validate_every: 5,

@@ -39,13 +39,13 @@ pub struct RecommendArgs {
     #[arg(short, long = "top", default_value = "10")]
     k: NonZeroUsize,
     /// Choose among these items only
-    #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
+    #[arg(long, value_name = "ID,ID", value_delimiter = ',', allow_negative_numbers = true)]
     allow: Option<Vec<String>>,
     /// The same, from a file with an id on each line, or a table with an item column
     #[arg(long, value_name = "FILE")]
     allow_file: Option<PathBuf>,
     /// Never recommend these items
-    #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
+    #[arg(long, value_name = "ID,ID", value_delimiter = ',', allow_negative_numbers = true)]
     deny: Option<Vec<String>>,
     /// The same, from a file
     #[arg(long, value_name = "FILE")]

@@ -134,6 +134,11 @@ impl Role {
         groups.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
     }
 
+    /// Whether `name` is among the least telling of its usual names.
+    pub fn is_weak(&self, name: &str) -> bool {
+        self.usual.last().is_some_and(|group| group.contains(&&*plain(name)))
+    }
+
     /// The first of those in a table.
     pub fn best(&self, columns: &Columns) -> Option<usize> {
         self.candidates(&columns.names, |n| !columns.nested.contains(&n)).first().copied()

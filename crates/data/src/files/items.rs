@@ -23,11 +23,11 @@ fn open<T>(path: &Path, read: impl FnOnce(Table) -> Result<T, ReadError>) -> Res
     )
 }
 
-/// The column with a usual name for items, or else one called `id`.
+/// The column with a usual name for items. Beside `id`, one called `product` has their titles.
 fn id_column(columns: &Columns) -> Option<usize> {
     let usual = ITEM.best(columns);
     usual
-        .filter(|&n| plain(&columns.names[n]).ends_with("id"))
+        .filter(|&n| !ITEM.is_weak(&columns.names[n]))
         .or(columns.names.iter().position(|name| is_id(name)))
         .or(usual)
 }

@@ -23,6 +23,8 @@ pub struct LogFormat {
     pub separator: Separator,
     /// Whether a text table has a row of names.
     pub header: Header,
+    /// The rows run from the latest event to the earliest, so ties are taken backwards.
+    pub newest_first: bool,
     /// Conditions that a row must all meet, such as `event=view,cart` and `rating>=4`.
     pub keep: Vec<String>,
     /// Counts and skips bad rows, instead of stopping at the first.

@@ -89,6 +89,8 @@ impl TimeFormat {
 
     fn interpret(self, spelling: &Spelling) -> Result<Timestamp, InvalidTime> {
         match spelling {
+            Spelling::ShortYear(_, Some(time)) if self == YearFirst => Ok(*time),
+            Spelling::ShortYear(usual, _) => *usual,
             Spelling::Moment(time) => Ok(*time),
             Spelling::Number(number) => self.number(*number).ok_or(match self {
                 Seconds => InvalidTime::OutOfRange,
@@ -123,6 +125,8 @@ impl TimeFormat {
             Millis => scaled(1_000),
             Micros => scaled(1),
             Nanos => Some(micros_of_nanos(whole)),
+            // No day has so large a number.
+            Spreadsheet if whole >= CALENDAR_SECONDS => return Auto.number(number),
             Spreadsheet => {
                 // A spreadsheet keeps milliseconds, but fewer decimals do not reach them.
                 let step = if decimals >= 9 { 1_000 } else { Timestamp::SECOND };
@@ -130,6 +134,9 @@ impl TimeFormat {
                 whole.checked_sub(SHEET_EPOCH)?.checked_mul(Timestamp::DAY)?.checked_add(clock)
             }
             YearFirst => return number.as_date(),
+            DayFirst | MonthFirst if let Some(date) = number.as_fields() => {
+                return self.date(&date);
+            }
             Auto | DayFirst | MonthFirst => return unit_of(number).number(number),
         })
     }
@@ -147,10 +154,8 @@ fn unit_of(number: Number) -> TimeFormat {
 
 /// The date in each of [`ORDERS`].
 fn possible_dates(date: &NumericDate) -> [Option<Timestamp>; 3] {
-    match DayFirst.date(date) {
-        Some(time) if date.is_dotted => [Some(time), None, None],
-        _ => ORDERS.map(|order| order.date(date)),
-    }
+    let [day_first, month_first, year_first] = ORDERS.map(|order| order.date(date));
+    [day_first, month_first.filter(|_| !date.is_dotted || day_first.is_none()), year_first]
 }
 
 fn excerpt(text: &str) -> String {
@@ -279,7 +284,7 @@ impl TimeReader {
             {
                 return Err(AmbiguousTimes::Unit);
             }
-            (Some((order, _)), ..) => order,
+            (Some((format, _)), ..) | (_, Some((format @ Spreadsheet, _)), _) => format,
             (_, None, Some((.., latest))) if is_counter(latest) => Seconds,
             _ => self.format,
         })

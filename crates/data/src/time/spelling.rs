@@ -30,6 +30,8 @@ pub(super) enum Spelling {
     Moment(Timestamp),
     /// In a unit that is yet to be decided.
     Number(Number),
+    /// `01-Mar-24`: the usual reading, and the one with the year first.
+    ShortYear(Result<Timestamp, InvalidTime>, Option<Timestamp>),
     /// Three numbers whose order is yet to be decided.
     Date(NumericDate),
 }
@@ -73,6 +75,22 @@ impl NumericDate {
 }
 
 impl Number {
+    /// `31032024` or `3312024`, as two fields and a year.
+    pub fn as_fields(self) -> Option<NumericDate> {
+        let value = i32::try_from(self.whole)
+            .ok()
+            .filter(|value| (1_000_000..32_000_000).contains(value))?;
+        let fields = [(value / 1_000_000, 2), (value / 10_000 % 100, 2), (value % 10_000, 4)];
+        let fields = fields.map(|(value, digits)| Field { value, digits });
+        let is_recent = (1970..2100).contains(&fields[2].value);
+        is_recent.then_some(NumericDate {
+            fields,
+            is_dotted: false,
+            clock: Time::MIN,
+            offset: Offset::UTC,
+        })
+    }
+
     /// The time, if this is `yyyymmdd` with any of `hh`, `mm` and `ss` after it.
     pub fn as_date(self) -> Option<Timestamp> {
         let padding = [1, 100, 10_000, 1_000_000].into_iter().find(|&padding| {
@@ -191,9 +209,12 @@ impl Words {
             } else if self.clock.is_some() && self.offset.is_none() && matches!(next, '+' | '-') {
                 let seconds = zone_seconds(&mut rest).ok_or(InvalidTime::Unreadable)?;
                 self.offset = Some(if next == '-' { -seconds } else { seconds });
-            } else if "-/.,:年月日".contains(next) || SPACES.contains(&next) {
+            } else if "-/.,:[]年月日".contains(next) || SPACES.contains(&next) {
                 self.is_dotted |= next == '.' && self.count == 1;
                 rest = &rest[next.len_utf8()..];
+            } else if next == '(' && self.offset.is_some() && rest.ends_with(')') {
+                // JavaScript names the zone after its offset.
+                break;
             } else {
                 return Err(InvalidTime::Unreadable);
             }
@@ -260,6 +281,10 @@ impl Words {
         };
         let date = NumericDate { fields, is_dotted: self.is_dotted, clock, offset };
         match is_year_first {
+            true if self.month.is_some() && fields[0].digits == 2 => Ok(Spelling::ShortYear(
+                date.read([0, 1, 2]).ok_or(InvalidTime::Impossible),
+                date.read([2, 1, 0]),
+            )),
             true => date.read([0, 1, 2]).map(Spelling::Moment).ok_or(InvalidTime::Impossible),
             false => Ok(Spelling::Date(date)),
         }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use seqrec_data::{KnownDataset, UnknownDataset};
+use seqrec_data::{Dataset, KnownDataset, Split, UnknownDataset};
 use seqrec_eval::EvalSettings;
 use seqrec_models::{Architecture, InvalidSetting, ModelSettings, UnknownModel};
 use seqrec_train::{Identity, TrainSettings};
@@ -15,7 +15,7 @@ use super::{DataSettings, Overrides};
 pub(super) const UNSET: &str = "none";
 
 /// What a resumed run may change. The data's fingerprint stands in for its path and its format.
-const FREE_ON_RESUME: [&str; 14] = [
+const FREE_ON_RESUME: [&str; 15] = [
     "train.epochs",
     "train.patience",
     "run.refit",
@@ -28,6 +28,7 @@ const FREE_ON_RESUME: [&str; 14] = [
     "data.time_format",
     "data.separator",
     "data.header",
+    "data.newest_first",
     "data.keep",
     "data.skip_bad_rows",
 ];
@@ -142,6 +143,11 @@ impl Config {
         self.model.check()?;
         self.train.check()?;
         self.eval.check()
+    }
+
+    /// The split of `dataset`, unless that lacks times which the model or the split needs.
+    pub fn split(&self, dataset: &Dataset) -> Result<Split, crate::Error> {
+        crate::evaluation::split_for(&self.model, dataset, &self.eval)
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {

@@ -2,7 +2,7 @@
 
 use seqrec_data::Dataset;
 use seqrec_data::files::LogFormat;
-use seqrec_eval::SeenItems;
+use seqrec_eval::{Ranking, SeenItems};
 use seqrec_models::ModelSettings;
 
 use super::{Config, DataSettings, Overrides, RunSettings};
@@ -17,8 +17,8 @@ const SPARSE_DROPOUT: f64 = 0.5;
 const STEPS_PER_EPOCH: usize = 32;
 
 impl Config {
-    /// The defaults for a model on a user's own events. They set the seen-item rule, the batch size
-    /// and the dropout to suit them.
+    /// The defaults for a model on a user's own events. They set the handling of seen items, the
+    /// batch size and the dropout to suit them.
     pub fn for_log(dataset: &Dataset, model: ModelSettings) -> Self {
         let format =
             LogFormat { time_format: dataset.origin().time_format, ..LogFormat::default() };
@@ -26,7 +26,12 @@ impl Config {
             DataSettings { format, filter: dataset.filter().clone(), ..DataSettings::default() };
         let (mut config, counts) = (Self::plain(data, model), dataset.counts());
         if dataset.repeat_share() >= COMMON_REPEATS {
-            config.eval.seen_items = SeenItems::Include;
+            (config.eval.seen_items, config.train.seen_negatives) = (SeenItems::Include, true);
+        }
+        // Sampled candidates are all unseen, so any model soon ranks a repeated target first. In a
+        // small catalogue the full ranking costs no more.
+        if config.train.seen_negatives || counts.items <= 2 * config.eval.negatives {
+            config.eval.choose_by = Ranking::Full;
         }
         let batch_size = (counts.users / STEPS_PER_EPOCH).next_power_of_two();
         config.train.batch_size = batch_size.clamp(16, config.train.batch_size);

@@ -55,7 +55,14 @@ impl Experiment<'_> {
         if untrained.num_params() > 0 && histories.iter().all(|history| history.len() < 2) {
             return Err(TrainError::NoExamples.into());
         }
-        folder.iter().try_for_each(|folder| folder.write_config(config))?;
+        if let Some(folder) = folder {
+            folder.write_config(config)?;
+            if let Some(name) = folder.set_refit_aside()? {
+                progress(Progress::Note(&format!(
+                    "the refitted model from before the resume is kept as {name}"
+                )));
+            }
+        }
 
         let mut keeper = Keeper {
             phase: Phase::Reverse,
@@ -119,7 +126,7 @@ impl Experiment<'_> {
     ) -> Result<(Description, AnyModel), Error> {
         let mut description = Description::new(self.config, self.dataset, parts.items(), histories);
         let exposure = &mut description.exposure;
-        *exposure = earlier.map(|earlier| earlier.description.exposure).unwrap_or_default();
+        *exposure = earlier.map(|earlier| earlier.exposure_to(self.dataset)).unwrap_or_default();
         let until = match parts.split() {
             Split::LeaveOneOut => &mut exposure.most_until,
             _ => &mut exposure.all_until,

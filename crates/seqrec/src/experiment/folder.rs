@@ -16,6 +16,7 @@ const MODEL: &str = "model.seqrec";
 const CHECKPOINT: &str = "checkpoint.seqrec";
 const REVERSE_CHECKPOINT: &str = "reverse-checkpoint.seqrec";
 pub(super) const VALIDATED_MODEL: &str = "model-validated.seqrec";
+const EARLIER_REFIT: &str = "model-earlier-refit.seqrec";
 pub(super) const METRICS: &str = "metrics.json";
 
 /// A run's folder, locked against other processes. A new one that stays unused is removed again.
@@ -128,6 +129,17 @@ impl RunFolder {
         Ok(Some(checkpoint))
     }
 
+    /// Puts the validated model back in the place of a refitted one, and gives that one's new name.
+    pub(super) fn set_refit_aside(&self) -> Result<Option<&'static str>, Error> {
+        let (validated, model) = (self.path.join(VALIDATED_MODEL), self.model_path());
+        if !validated.exists() {
+            return Ok(None);
+        }
+        let moved = fs::copy(&model, self.path.join(EARLIER_REFIT))
+            .and_then(|_| fs::rename(validated, &model));
+        moved.map(|()| Some(EARLIER_REFIT)).map_err(Error::writing(&model))
+    }
+
     pub(super) fn write(&self, name: &str, text: &str) -> Result<(), TrainError> {
         let path = self.path.join(name);
         write_atomically(&path, &[text.as_bytes()])
@@ -143,7 +155,7 @@ impl RunFolder {
             let validation = validation.map_or(String::new(), |score| score.to_string());
             format!("{epoch},{loss},{validation},{seconds:.3}\n")
         });
-        let header = "epoch,loss,validation_sampled_ndcg@10,seconds\n".to_owned();
+        let header = "epoch,loss,validation_ndcg@10,seconds\n".to_owned();
         self.write("history.csv", &[header].into_iter().chain(rows).collect::<String>())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use seqrec_data::{Case, Stage};
-use seqrec_eval::{Augmenter, ScoreError, sampled_metrics};
+use seqrec_eval::{Augmenter, Ranking, ScoreError, evaluate, sampled_metrics};
 use seqrec_models::AnyModel;
 use seqrec_train::{
     Best, Checkpoint, Ending, EpochRecord, Identity, Status, Supervisor, TrainError,
@@ -85,12 +85,11 @@ impl Supervisor<AnyModel> for Keeper<'_> {
         else {
             return Ok(None);
         };
-        let metrics = sampled_metrics(
-            &description.scorer(model),
-            validation,
-            Stage::Validation,
-            &description.eval,
-        )?;
+        let (scorer, settings) = (description.scorer(model), &description.eval);
+        let metrics = match settings.choose_by {
+            Ranking::Sampled => sampled_metrics(&scorer, validation, Stage::Validation, settings)?,
+            Ranking::Full => evaluate(&scorer, validation, Stage::Validation, settings)?.all.full,
+        };
         Ok(Some(metrics.ndcg_10))
     }
 

@@ -31,8 +31,10 @@ pub use resume::{latest_run, resumed_config};
 pub use store::DataStore;
 
 use self::fit::{Fitted, Task};
-use crate::evaluation::split_for;
 use crate::{Error, Recommender};
+
+/// With fewer validation targets, the choice of epoch would be chance.
+const FEWEST_TO_CHOOSE_BY: usize = 20;
 
 /// Trains and measures the model that a config describes.
 #[derive(Clone, Debug)]
@@ -129,13 +131,15 @@ impl<'a> Experiment<'a> {
         let earlier = earlier.as_deref();
         earlier.iter().try_for_each(|earlier| config.check_continues(earlier))?;
 
-        let split = split_for(&config.model, self.dataset, &config.eval)?;
-        let trained_until = earlier.and_then(|earlier| earlier.description.exposure.until(split));
+        let split = config.split(self.dataset)?;
+        let trained_until =
+            earlier.and_then(|earlier| earlier.exposure_to(self.dataset).until(split));
         let mut parts = self.parts(split, earlier).with_trained_until(trained_until);
-        if trained_until.is_some() && parts.cases(Stage::Validation).0.is_empty() {
+        let (later, left_out) = parts.cases(Stage::Validation);
+        if later.len() < left_out.users_with_trained_target.min(FEWEST_TO_CHOOSE_BY) {
             progress(Progress::Note(
-                "no validation event is later than those that the earlier model was trained on, so \
-                 the validation figures are too high",
+                "too few validation events are later than those that the earlier model was trained \
+                 on, so the older ones count too, and the validation figures may be too high",
             ));
             parts = parts.with_trained_until(None);
         }

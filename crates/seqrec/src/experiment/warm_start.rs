@@ -24,9 +24,9 @@ pub(super) fn model(
     let (stats, old) = (&mut description.model.stats, &earlier.description.model.stats);
     // The time tables were learnt on these scales.
     stats.time_scales = old.time_scales;
-    // An item that is missing from the newer log has still been trained.
+    // The newer log may hold the older one, or only the days since.
     for (place, &events) in places(earlier, &description.items).zip(&old.item_counts) {
-        stats.item_counts[place] = stats.item_counts[place].max(events.min(1));
+        stats.item_counts[place] = stats.item_counts[place].max(events);
     }
 
     let fresh = description.model.init(device)?;

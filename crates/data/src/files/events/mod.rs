@@ -11,8 +11,9 @@ use self::part::Part;
 use self::plan::Plan;
 use super::columns::{ITEM, TIME, USER};
 use super::keep::Condition;
+use super::listing::Listing;
 use super::table::{self, Search, Table};
-use super::{LogFormat, ReadError, listing};
+use super::{LogFormat, ReadError};
 use crate::log::{Interner, Row};
 use crate::{Log, TimeReader};
 
@@ -27,7 +28,12 @@ pub fn read_files(paths: &[impl AsRef<Path>], format: &LogFormat) -> Result<Log,
     let mut reader = Reader::new(format)?;
     let first =
         paths.first().ok_or_else(|| ReadError::Setting("no log file was named".to_owned()))?;
-    for path in listing::files(paths)? {
+    let listing = Listing::of(paths)?;
+    listing
+        .passed_over
+        .iter()
+        .for_each(|path| quote(&mut reader.log.origin.passed_over, &path.to_string_lossy()));
+    for path in listing.files {
         open(&path, format, |table| reader.add(table))?;
     }
     reader.finish(first.as_ref())
@@ -106,9 +112,13 @@ impl<'a> Reader<'a> {
     }
 
     fn finish(self, path: &Path) -> Result<Log, ReadError> {
-        let Self { mut log, times, .. } = self;
+        let Self { mut log, times, format, .. } = self;
         let settled = times.settle(|row, time| log.rows[row].time = time);
         log.origin.time_format = settled.map_err(|cause| ReadError::table(path, cause))?;
+        if format.newest_first {
+            log.rows.reverse();
+        }
+        log.origin.runs_backwards = runs_backwards(&log);
         match (log.rows.len(), log.origin.rows_not_kept + log.origin.bad_rows) {
             (0, 0) => Err(ReadError::table(path, "it has no rows")),
             (0, _) => Err(ReadError::table(
@@ -118,6 +128,17 @@ impl<'a> Reader<'a> {
             _ => Ok(log),
         }
     }
+}
+
+/// Whether, among the first rows, nearly every change of a user's time is a step back.
+fn runs_backwards(log: &Log) -> bool {
+    let (mut latest, mut back, mut forth) = (foldhash::HashMap::default(), 0, 0);
+    for row in log.rows.iter().take(100_000) {
+        let before = latest.insert(row.user, row.time).unwrap_or(row.time);
+        (back, forth) =
+            (back + usize::from(row.time < before), forth + usize::from(row.time > before));
+    }
+    back >= 20 * (forth + 1)
 }
 
 fn merge(log: &mut Log, times: &mut TimeReader, part: Part) {

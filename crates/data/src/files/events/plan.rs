@@ -4,7 +4,7 @@ use crate::files::columns::{ITEM, TIME, USER, plain};
 use crate::files::keep::Condition;
 use crate::files::table::Columns;
 use crate::files::{ColumnChoice, LogFormat};
-use crate::{InvalidTime, TakenColumns, Timestamp};
+use crate::{InvalidTime, TakenColumns, TimeFormat, Timestamp};
 
 /// 2000 to 2040: a column of numbers that all fall in these years is hardly one of ids.
 const LIKELY_SECONDS: std::ops::Range<i64> = 946_684_800..2_208_988_800;
@@ -29,7 +29,16 @@ impl<'a> Plan<'a> {
         format: &'a LogFormat,
         conditions: &'a [Condition],
     ) -> Result<Self, String> {
-        let roles = [(USER, &format.user_col), (ITEM, &format.item_col), (TIME, &format.time_col)];
+        let (date, time_col) = match &format.time_col {
+            ColumnChoice::Named(both)
+                if !columns.names.contains(both)
+                    && let Some((date, time)) = both.split_once('+') =>
+            {
+                (Some(columns.named(date.trim(), "--time-col")?), &time.trim().into())
+            }
+            choice => (None, choice),
+        };
+        let roles = [(USER, &format.user_col), (ITEM, &format.item_col), (TIME, time_col)];
         // A column that was chosen for one role is not found for another.
         let chosen = roles.iter().filter(|(_, choice)| **choice != ColumnChoice::Auto);
         let chosen: Vec<_> =
@@ -54,22 +63,16 @@ impl<'a> Plan<'a> {
 
         let others = (0..columns.names.len())
             .filter(|&n| ![Some(user), Some(item), time].contains(&Some(n)));
-        // Taking the file's order instead would be wrong, and nothing would show it.
-        if time.is_none()
-            && format.time_col == ColumnChoice::Auto
-            && let Some(likely) = others.clone().find(|&n| holds_times(columns, n))
-        {
-            return Err(format!(
-                "no column has a usual name for times, but column {} seems to hold them: choose it with --time-col {}, \
-                 or take the file's order with --time-col none",
-                columns.describe(likely),
-                likely + 1
-            ));
+        let others: Vec<_> = others.collect();
+        let date = match time {
+            Some(time) if date.is_none() && mostly(columns, time, is_clock) => {
+                Some(date_beside(columns, time, &others)?)
+            }
+            _ => date,
+        };
+        if *time_col == ColumnChoice::Auto && date.is_none() {
+            check_time(columns, time, &others)?;
         }
-        let has_only_clock = time.is_some_and(|time| mostly(columns, time, is_clock));
-        let date = others
-            .into_iter()
-            .find(|&n| has_only_clock && plain(&columns.names[n]).contains("date"));
 
         let tested = conditions
             .iter()
@@ -114,15 +117,65 @@ fn is_clock(value: &str) -> bool {
 }
 
 fn holds_times(columns: &Columns, column: usize) -> bool {
-    let name = plain(&columns.names[column]);
-    let is_named_so = ["timestamp", "datetime"].iter().any(|word| name.contains(word));
-    is_named_so
-        || mostly(columns, column, |value| match value.parse::<Timestamp>() {
-            Ok(time) => {
-                LIKELY_SECONDS.contains(&(time.micros() / Timestamp::SECOND))
-                    || value.parse::<f64>().is_err() && value.contains(['-', '/'])
-                    || crate::TimeFormat::YearFirst.read(value).is_ok()
-            }
-            Err(cause) => matches!(cause, InvalidTime::Ambiguous | InvalidTime::Zone),
-        })
+    mostly(columns, column, |value| match value.parse::<Timestamp>() {
+        Ok(time) => {
+            LIKELY_SECONDS.contains(&(time.micros() / Timestamp::SECOND))
+                || value.parse::<f64>().is_err() && value.contains(['-', '/', '.'])
+                || TimeFormat::YearFirst.read(value).is_ok()
+        }
+        Err(cause) => matches!(cause, InvalidTime::Ambiguous | InvalidTime::Zone),
+    })
+}
+
+/// The column that has the day of the hours in `clock`.
+fn date_beside(columns: &Columns, clock: usize, others: &[usize]) -> Result<usize, String> {
+    let dated: Vec<_> = others.iter().copied().filter(|&n| holds_times(columns, n)).collect();
+    let called_so =
+        dated.iter().copied().find(|&n| ["date", "day"].contains(&&*plain(&columns.names[n])));
+    called_so.or(dated.first().copied().filter(|_| dated.len() == 1)).ok_or_else(|| {
+        format!(
+            "column {} has only the hour: name the day's column too, as in --time-col DATE+TIME",
+            columns.describe(clock)
+        )
+    })
+}
+
+/// Refuses a choice by name where another column is likelier, since nothing would show the fault.
+fn check_time(columns: &Columns, time: Option<usize>, others: &[usize]) -> Result<(), String> {
+    let is_named_so = |n: usize| {
+        let name = plain(&columns.names[n]);
+        name == "time" || ["timestamp", "datetime"].iter().any(|word| name.contains(word))
+    };
+    let unreadable =
+        others.iter().copied().find(|&n| columns.nested.contains(&n) && is_named_so(n));
+    let likely = others
+        .iter()
+        .copied()
+        .find(|&n| holds_times(columns, n) || time.is_none() && is_named_so(n));
+    let choose = "choose the times with --time-col NAME, or the file's order with --time-col none";
+    match (time, unreadable, likely) {
+        (_, Some(n), _) if time.is_none_or(|time| !is_named_so(time)) => Err(format!(
+            "column {} is nested or of a type that cannot be read: {choose}",
+            columns.describe(n)
+        )),
+        (None, _, Some(n)) => Err(format!(
+            "no column has a usual name for times, but column {} seems to hold them: {choose}",
+            columns.describe(n)
+        )),
+        // A large number is more often an id than a time.
+        (Some(time), _, Some(n))
+            if !holds_times(columns, time)
+                && mostly(columns, time, |value| {
+                    value.parse::<f64>().is_ok_and(|number| number < 1e8)
+                })
+                && !plain(&columns.names[n]).ends_with("id") =>
+        {
+            Err(format!(
+                "column {} is named like the times, but column {} is the one that has dates: {choose}",
+                columns.describe(time),
+                columns.describe(n)
+            ))
+        }
+        _ => Ok(()),
+    }
 }

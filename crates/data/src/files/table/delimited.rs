@@ -12,12 +12,11 @@ use polars_io::csv::read::_csv_read_internal::read_chunk;
 use polars_io::prelude::{CsvEncoding, CsvParseOptions};
 
 use super::cells::Cells;
-use super::records::{Framing, Records, is_blank};
+use super::records::{Framing, Records, is_blank, is_value};
 use super::text::{Layout, Syntax};
 use super::{Cell, Columns, Row, SAMPLE_ROWS, Search};
 use crate::files::formats::excerpt;
 use crate::files::{Header, Separator};
-use crate::{InvalidTime, Timestamp};
 
 /// In order of preference: a comma is more often inside a value than a tab is.
 const SEPARATORS: [(Separator, u8); 6] = [
@@ -183,22 +182,22 @@ impl Trial {
         Self { separator, rows, width, alike }
     }
 
-    /// The row with the most known names, if it has several.
+    /// The first row with several known names, or the last of a run of them: a title can have some.
     fn named_header(&self, search: &Search) -> Option<usize> {
-        let known = self.rows.iter().map(|(cells, _)| (search.known_names)(cells)).enumerate();
-        known
-            .filter(|&(_, known)| known >= 2)
-            .rev()
-            .max_by_key(|&(_, known)| known)
-            .map(|(row, _)| row)
+        // An event can have words such as "member" and "video" beside its numbers.
+        let is_header = |(cells, _): &(Vec<String>, usize)| {
+            (search.known_names)(cells)
+                >= if cells.iter().any(|cell| is_value(cell)) { 3 } else { 2 }
+        };
+        let first = self.rows.iter().position(is_header)?;
+        Some(first + self.rows[first + 1..].iter().take_while(|row| is_header(row)).count())
     }
 
     /// The first row that is as wide as most, if it is not like the rows under it.
     fn other_header(&self, search: &Search) -> Option<usize> {
         let row = self.rows.iter().position(|(cells, _)| cells.len() >= self.width)?;
         let (first, rest) = (&self.rows[row].0, &self.rows[row + 1..]);
-        let is_value =
-            |cell: &str| !matches!(cell.parse::<Timestamp>(), Err(InvalidTime::Unreadable));
+
         let has_digit = |cell: &str| cell.contains(|c: char| c.is_ascii_digit());
         let stands_out = |column: usize, test: &dyn Fn(&str) -> bool| {
             let mut under = rest

@@ -7,6 +7,7 @@ use std::path::Path;
 use memchr::{memchr, memchr_iter, memchr2, memchr3};
 
 use crate::files::{MAX_LINE_BYTES, ReadError};
+use crate::{InvalidTime, Timestamp};
 
 /// Small enough for the cache, and large enough for the calls into Polars not to count.
 pub(super) const BLOCK_BYTES: usize = 1 << 20;
@@ -46,7 +47,9 @@ impl Framing {
                     let next = bytes.get(found + 1).copied().or(whole.map(|_| separator))?;
                     // A quote that was never closed would swallow the lines up to the next one.
                     let closes = [b'"', separator, b'\r', self.line_end].contains(&next);
-                    if !closes && memchr(self.line_end, &bytes[start..found]).is_some() {
+                    if memchr(self.line_end, &bytes[start..found]).is_some()
+                        && (!closes || self.are_rows(&bytes[..line_end(found)?], separator))
+                    {
                         return line_end(start);
                     }
                     Some((start, false))
@@ -57,6 +60,26 @@ impl Framing {
             };
             at = found + 1;
         }
+    }
+
+    /// Whether the lines of a record are rather rows of their own, between two stray quotes: all
+    /// have as many fields, and there are many or they have a column of numbers or times.
+    fn are_rows(self, record: &[u8], separator: u8) -> bool {
+        let lines = record
+            .trim_ascii_end()
+            .split(|&byte| byte == self.line_end)
+            .filter(|line| !is_blank(line));
+        let mut widths = lines.clone().map(|line| memchr_iter(separator, line).count() + 1);
+        let Some(width) =
+            widths.next().filter(|&first| first > 1 && widths.all(|width| width == first))
+        else {
+            return false;
+        };
+        let rows: Vec<Vec<_>> =
+            lines.map(|line| line.split(|&byte| byte == separator).collect()).collect();
+        let has_values =
+            |column: usize| rows.iter().all(|row| str::from_utf8(row[column]).is_ok_and(is_value));
+        rows.len() >= 5 || rows.len() >= 2 && (0..width).any(has_values)
     }
 
     /// Where each whole record in `bytes` starts, and where the last one ends.
@@ -79,6 +102,11 @@ impl Framing {
 /// Whether there is nothing but separators, as in a spreadsheet's empty rows. DOS ends a file in 1A.
 pub(super) fn is_blank(text: &[u8]) -> bool {
     text.iter().all(|byte| b",;|\x1f\x1a\" \t\r\n".contains(byte))
+}
+
+/// Whether a cell is a number or a time, which no column's name is.
+pub(super) fn is_value(cell: &str) -> bool {
+    cell.parse::<Timestamp>() != Err(InvalidTime::Unreadable)
 }
 
 /// Whole records.
