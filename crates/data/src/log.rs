@@ -1,6 +1,9 @@
 //! Rows as they were read.
 
-use indexmap::IndexSet;
+use std::hash::BuildHasher;
+
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::ids::id_order;
 use crate::{Counts, Dataset, EmptyDataset, Event, Filter, ItemId, Origin, Timestamp, Vocabulary};
@@ -83,22 +86,40 @@ impl<User: AsRef<str>, Item: AsRef<str>> FromIterator<(User, Item, Timestamp)> f
 }
 
 /// Numbers strings in the order that they first appear.
+///
+/// A string is known by its 128-bit hash alone, so a lookup misses the cache once and not three
+/// times. Among a billion ids, two share a hash with a chance of 1e-21.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Interner {
-    names: IndexSet<Box<str>, foldhash::fast::RandomState>,
-    /// Files are often grouped by user or by item, and then this saves the hashing.
-    latest: usize,
+    numbers: foldhash::HashMap<[u64; 2], u32>,
+    names: Vec<Box<str>>,
 }
 
 impl Interner {
-    pub fn number(&mut self, name: &str) -> u32 {
-        if self.names.get_index(self.latest).is_none_or(|latest| **latest != *name) {
-            self.latest = match self.names.get_index_of(name) {
-                Some(known) => known,
-                None => self.names.insert_full(name.into()).0,
-            };
-        }
-        self.latest as u32
+    /// The seed is random, so that no file can be made to have two ids with one hash.
+    fn key(&self, name: &str) -> [u64; 2] {
+        let hash = xxh3_128_with_seed(name.as_bytes(), self.numbers.hasher().hash_one(0));
+        [hash as u64, (hash >> 64) as u64]
+    }
+
+    fn number_by(&mut self, key: [u64; 2], name: &str) -> u32 {
+        *self.numbers.entry(key).or_insert_with(|| {
+            self.names.push(name.into());
+            self.names.len() as u32 - 1
+        })
+    }
+
+    fn number(&mut self, name: &str) -> u32 {
+        self.number_by(self.key(name), name)
+    }
+
+    /// The same for many. With the hashing out of the way, their lookups wait for memory together.
+    #[cfg(feature = "files")]
+    pub fn number_all<'a>(&mut self, names: impl Iterator<Item = &'a str> + Clone) -> Vec<u32> {
+        let keys: Vec<_> = names.clone().map(|name| self.key(name)).collect();
+        let known: Vec<_> = keys.iter().map(|key| self.numbers.get(key).copied()).collect();
+        let all = known.into_iter().zip(keys).zip(names);
+        all.map(|((known, key), name)| known.unwrap_or_else(|| self.number_by(key, name))).collect()
     }
 
     fn len(&self) -> usize {
@@ -108,7 +129,7 @@ impl Interner {
     /// The numbers of the ids that have events, in the order of their strings.
     pub fn sorted(&self, events: &[usize]) -> Vec<usize> {
         let mut numbers: Vec<usize> = (0..self.len()).filter(|&n| events[n] > 0).collect();
-        numbers.sort_unstable_by(|&a, &b| id_order(&self.names[a], &self.names[b]));
+        numbers.par_sort_unstable_by(|&a, &b| id_order(&self.names[a], &self.names[b]));
         numbers
     }
 

@@ -399,7 +399,12 @@ fn many_blocks_keep_order_line_numbers_and_what_a_late_date_decides() {
     assert_eq!(read(&text).unwrap().fingerprint(), fingerprint(&rows));
     assert_refused(read(text + "x,soon,y\n"), &format!("line {},", 3 * 120_000 + 3));
     let rows = [&rows[..], &rows, &rows].concat();
-    assert_eq!(read(parquet(&frame(&rows))).unwrap().fingerprint(), fingerprint(&rows));
+    let mut bytes = Vec::new();
+    let mut writer =
+        TableWriter::new(&mut bytes, TableFormat::Parquet, &frame(&rows).clear()).unwrap();
+    rows.chunks(50_000).for_each(|group| writer.write(&frame(&group.to_vec())).unwrap());
+    writer.finish().unwrap();
+    assert_eq!(read(bytes).unwrap().fingerprint(), fingerprint(&rows));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use super::keep::Condition;
 use super::listing::Listing;
 use super::table::{self, Search, Table};
 use super::{LogFormat, ReadError};
-use crate::log::{Interner, Row};
+use crate::log::Row;
 use crate::{Log, TimeReader};
 
 /// How many bad rows and dropped values are quoted.
@@ -143,10 +143,8 @@ fn runs_backwards(log: &Log) -> bool {
 
 fn merge(log: &mut Log, times: &mut TimeReader, part: Part) {
     let Log { users, items, rows, origin } = log;
-    let number = |interner: &mut Interner, ids: &part::Ids| {
-        ids.iter().map(|id| interner.number(id)).collect::<Vec<_>>()
-    };
-    let (users, items) = rayon::join(|| number(users, &part.users), || number(items, &part.items));
+    let (users, items) =
+        rayon::join(|| users.number_all(part.users.iter()), || items.number_all(part.items.iter()));
     times.append(part.time_reader, rows.len());
     let events = users.into_iter().zip(items).zip(part.times);
     rows.extend(events.map(|((user, item), time)| Row { user, item, time }));

@@ -100,6 +100,9 @@ fn without_colons(text: &[u8]) -> Vec<u8> {
 /// A cell without the spaces that people type around it. Those inside quotes are its own.
 #[inline]
 pub(super) fn unpadded<'a, 'b>(cell: &'a str, record: impl FnOnce() -> &'b [u8]) -> &'a str {
+    if let [b'!'..=b'~', .., b'!'..=b'~'] | [] = cell.as_bytes() {
+        return cell;
+    }
     let trimmed = cell.trim_matches([' ', '\t', '\r', '\u{a0}']);
     if trimmed.len() == cell.len() {
         return cell;

@@ -18,7 +18,7 @@ use super::{Block, Columns, Row, SAMPLE_ROWS, Table, Visit};
 use crate::files::ReadError;
 use crate::files::archive::{Packing, check_unpacked};
 
-const BLOCK_ROWS: usize = 1 << 18;
+const BLOCK_ROWS: Range<usize> = 1 << 16..1 << 20;
 /// What a row of a log takes in memory.
 const ROW_BYTES: u64 = 16;
 
@@ -84,6 +84,12 @@ pub(super) fn open<'a>(
 
     let kinds =
         schema.iter_values().map(|field| (field.name.to_string(), is_flat(&field.dtype))).collect();
+    // A page that two blocks share is decoded twice, so blocks end where row groups do.
+    let ends = metadata.row_groups.iter().scan(0, |end, group| {
+        *end += group.num_rows();
+        Some(*end)
+    });
+    let ends: Vec<_> = ends.collect();
     let fetch = move |rows: Range<usize>, columns: &[usize]| {
         let (content, mut start) = (content()?, 0);
         for group in &metadata.row_groups {
@@ -102,7 +108,7 @@ pub(super) fn open<'a>(
         reader.set_metadata(Arc::clone(&metadata));
         reader.finish()
     };
-    Ok(table(path, kinds, rows, Arc::new(fetch)))
+    Ok(table(path, kinds, ends, Arc::new(fetch)))
 }
 
 /// Polars allocates whatever a page's header asks for, and a failed allocation cannot be caught.
@@ -140,16 +146,17 @@ pub(super) fn of_frame<'a>(name: &'a Path, frame: &'a DataFrame) -> Table<'a> {
             columns.iter().map(|&n| frame.columns()[n].slice(rows.start as i64, rows.len()));
         DataFrame::new(rows.len(), columns.collect())
     };
-    table(name, kinds.collect(), frame.height(), Arc::new(fetch))
+    table(name, kinds.collect(), vec![frame.height()], Arc::new(fetch))
 }
 
-/// `kinds` has each column's name, and whether it can be read.
+/// `kinds` has each column's name, and whether it can be read. `ends` has the ends of row groups.
 fn table<'a>(
     path: &'a Path,
     kinds: Vec<(String, bool)>,
-    rows: usize,
+    ends: Vec<usize>,
     fetch: Fetch<'a>,
 ) -> Table<'a> {
+    let rows = ends.last().copied().unwrap_or(0);
     let block = move |start: usize, count: usize| TypedBlock {
         path,
         rows: start..rows.min(start + count),
@@ -165,9 +172,14 @@ fn table<'a>(
     }
     let columns =
         Columns { names: kinds.into_iter().map(|(name, _)| name).collect(), nested, sample };
-    let blocks = (0..rows)
-        .step_by(BLOCK_ROWS)
-        .map(move |start| Ok(Box::new(block(start, BLOCK_ROWS)) as Box<dyn Block>));
+    let mut start = 0;
+    let blocks = std::iter::from_fn(move || {
+        let end =
+            ends.get(ends.partition_point(|&end| end < start + BLOCK_ROWS.start)).unwrap_or(&rows);
+        let next = block(start, (end - start).min(BLOCK_ROWS.end));
+        start = next.rows.end;
+        (!next.rows.is_empty()).then(|| Ok(Box::new(next) as Box<dyn Block>))
+    });
     Table { path, columns, is_empty: rows == 0, blocks: Box::new(blocks) }
 }
 
