@@ -13,7 +13,7 @@ use crate::commands::{
     bench::BenchArgs, check::CheckArgs, export::ExportArgs, recommend::RecommendArgs,
     serve_device::ServeArgs, similar::SimilarArgs,
 };
-use crate::compute::ComputeArgs;
+use crate::compute::{ComputeArgs, ThreadArgs};
 use crate::source::{FormatArgs, SourceArgs};
 
 /// Time-aware next-item recommendation: TLSTSRec, SeTsRec and their parents.
@@ -144,6 +144,8 @@ pub struct InspectArgs {
     pub source: SourceArgs,
     #[command(flatten)]
     pub data: DataArgs,
+    #[command(flatten)]
+    pub threads: ThreadArgs,
     /// Print the audit as JSON
     #[arg(long)]
     pub json: bool,

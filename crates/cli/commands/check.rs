@@ -38,8 +38,6 @@ pub fn run(args: &CheckArgs) -> Result<()> {
         presets::named(KnownDataset::Demo, model, &settings)
     });
     let configs = configs.collect::<Result<Vec<_>>>()?;
-    let dataset =
-        demo_log().into_dataset(&Filter { max_users: Some(USERS), ..Filter::default() })?;
 
     args.compute.install(|devices| {
         ensure!(
@@ -47,6 +45,8 @@ pub fn run(args: &CheckArgs) -> Result<()> {
             "nothing was checked, as the device is the CPU itself: name another with --device"
         );
         note(format_args!("Comparing {} with the CPU", describe(devices)));
+        let dataset =
+            demo_log().into_dataset(&Filter { max_users: Some(USERS), ..Filter::default() })?;
         let check = |config| check_parity(config, &dataset, &devices[0], &devices[1..]);
         let results = configs.iter().map(check).collect::<Result<Vec<_>, _>>()?;
         let passes = results.iter().all(Parity::passes);

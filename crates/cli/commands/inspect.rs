@@ -10,6 +10,10 @@ use crate::progress::Reporter;
 use crate::{audit, presets, source, tables};
 
 pub fn run(args: &InspectArgs) -> Result<()> {
+    args.threads.install(|| inspect(args))
+}
+
+fn inspect(args: &InspectArgs) -> Result<()> {
     let overrides = args.source.overrides(&args.format)?;
     let data = presets::resolve(&overrides)?.data;
     let dataset = source::load(&args.data.store(None), &data, &mut Reporter::new())?;

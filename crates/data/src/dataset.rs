@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -54,13 +55,14 @@ impl Dataset {
         }
         let blank = Event { item: ItemId(0), time: Timestamp::from_micros(0) };
         let (mut events, mut next) = (vec![blank; bounds[users.len()]], bounds.clone());
-        for (user, event) in rows {
+        rows.for_each(|(user, event)| {
             events[next[user]] = event;
             next[user] += 1;
-        }
-        for pair in bounds.windows(2) {
-            events[pair[0]..pair[1]].sort_by_key(|event| event.time);
-        }
+        });
+        let mut rest = &mut events[..];
+        let histories: Vec<_> =
+            bounds.windows(2).flat_map(|pair| rest.split_off_mut(..pair[1] - pair[0])).collect();
+        histories.into_par_iter().for_each(|history| history.sort_by_key(|event| event.time));
         Self { users, items, events, bounds, filter, unfiltered, origin }
     }
 

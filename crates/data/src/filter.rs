@@ -53,12 +53,14 @@ impl Filter {
 
         if self.drop_duplicates {
             let mut seen = foldhash::HashSet::default();
-            log.rows.retain(|row| seen.insert((row.user, row.item, row.time.micros())));
+            log.rows.retain_in_order(|row| seen.insert((row.user, row.item, row.time.micros())));
         }
 
         let lengths = self.min_events..=self.max_events.unwrap_or(usize::MAX);
-        loop {
-            let (before, (users, items)) = (log.rows.len(), log.events_per_user_and_item());
+        let counts_anything =
+            self.min_events.max(self.min_item_events()) > 1 || self.max_events.is_some();
+        while counts_anything && let before @ 1.. = log.rows.len() {
+            let (users, items) = log.events_per_user_and_item();
             log.rows.retain(|row| {
                 lengths.contains(&users[row.user as usize])
                     && items[row.item as usize] >= self.min_item_events()

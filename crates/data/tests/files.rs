@@ -1,8 +1,9 @@
 //! The published formats, as they are shipped and as users save them.
 
+use std::fs;
 use std::io::{Cursor, Write};
 
-use seqrec_data::files::{MAX_LINE_BYTES, Source, read_log};
+use seqrec_data::files::{Cache, MAX_LINE_BYTES, Source, read_log};
 use seqrec_data::{Dataset, Filter, KnownDataset, Timestamp};
 
 /// The same three invented events in each format.
@@ -34,7 +35,7 @@ const SAMPLES: [(KnownDataset, &str); 4] = [
 fn read(dataset: KnownDataset, bytes: &[u8]) -> Result<Dataset, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("events");
-    std::fs::write(&path, bytes).unwrap();
+    fs::write(&path, bytes).unwrap();
     let log = read_log(&path, &Source::of(dataset).unwrap()).map_err(|error| error.to_string())?;
     Ok(log.into_dataset(&Filter::default()).unwrap())
 }
@@ -156,10 +157,47 @@ fn a_dataset_is_found_however_it_is_packed() {
     for name in ["ml-1m.zip", "ratings.dat", "ratings.dat.gz", "ratings.zip", "ml-1m/ratings.dat"] {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("ml-1m").join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path.with_added_extension("part"), "").unwrap();
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path.with_added_extension("part"), "").unwrap();
         assert_eq!(source.find(folder.path()), None);
-        std::fs::write(&path, "").unwrap();
+        fs::write(&path, "").unwrap();
         assert_eq!(source.find(folder.path()), Some(path));
     }
+}
+
+#[test]
+fn a_cache_gives_the_same_dataset_until_the_file_the_filter_or_its_own_bytes_change() {
+    let (folder, (dataset, text)) = (tempfile::tempdir().unwrap(), SAMPLES[0]);
+    let (file, source) = (folder.path().join("ratings.dat"), Source::of(dataset).unwrap());
+    let cache =
+        |filter: &Filter| Cache::new(&folder.path().join("cache"), &file, &source, filter).unwrap();
+    let all = Filter::default();
+    fs::write(&file, text).unwrap();
+    assert!(cache(&all).load().is_none());
+
+    let read = read_log(&file, &source).unwrap().into_dataset(&all).unwrap();
+    cache(&all).store(&read).unwrap();
+    let loaded = cache(&all).load().unwrap();
+    assert_eq!(
+        (loaded.fingerprint(), loaded.unfiltered()),
+        (read.fingerprint(), read.unfiltered())
+    );
+    assert!(cache(&Filter { min_events: 2, ..Filter::default() }).load().is_none());
+
+    let whole = fs::read(cache(&all).path()).unwrap();
+    for at in 0..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 1;
+        for damaged in [&flipped, &whole[..at]] {
+            fs::write(cache(&all).path(), damaged).unwrap();
+            assert!(cache(&all).load().is_none(), "byte {at}");
+        }
+    }
+    fs::write(cache(&all).path(), whole).unwrap();
+    let (other, modified) =
+        (folder.path().join("other"), file.metadata().unwrap().modified().unwrap());
+    fs::write(&other, text.replace('1', "2")).unwrap();
+    fs::File::options().write(true).open(&other).unwrap().set_modified(modified).unwrap();
+    fs::rename(other, &file).unwrap();
+    assert!(cache(&all).load().is_none());
 }

@@ -252,3 +252,13 @@ fn the_demos_next_item_follows_the_time_so_far() {
         }
     }
 }
+
+#[test]
+fn order_and_duplicates_hold_across_more_than_a_million_rows() {
+    let ids: Vec<_> = (0..1100).map(|n| n.to_string()).collect();
+    let pair = |n: usize| (&ids[n % 1000], &ids[n / 1000 % 1100]);
+    let log = Log::without_times((0..1_200_000).map(pair));
+    let data = log.into_dataset(&Filter { drop_duplicates: true, ..Filter::default() }).unwrap();
+    assert_eq!(data.counts().events, 1_100_000);
+    assert_eq!(names(&data, data.history(UserId(999))), ids);
+}

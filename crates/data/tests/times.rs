@@ -34,6 +34,8 @@ fn spellings_of_one_moment_agree() {
             "{text}"
         );
     }
+    let before_the_era = Timestamp::from_seconds(-149_923_008_000).unwrap();
+    assert_eq!(before_the_era.to_string().parse(), Ok(before_the_era));
     assert_eq!("-0.5".parse(), Ok(Timestamp::from_micros(-500_000)));
     assert_eq!("1 Jan 1970 12:01 AM".parse(), Timestamp::from_seconds(60));
 }

@@ -49,7 +49,7 @@ fn cells<const N: usize>(table: Table, columns: [usize; N]) -> Result<Vec<[Strin
         })?;
         Ok(rows)
     };
-    table.scan(decode, |blocks| rows.extend(blocks.into_iter().flatten()))?;
+    table.scan(decode, |block| rows.extend(block))?;
     Ok(rows)
 }
 

@@ -4,6 +4,7 @@
 //! [`read_log`] reads a published dataset, which a [`Download`] fetches.
 
 mod archive;
+mod cache;
 mod columns;
 mod events;
 mod fetch;
@@ -14,11 +15,14 @@ mod listing;
 mod log_format;
 mod python;
 mod read;
+mod records;
 mod source;
+mod stages;
 mod table;
 mod write;
 
 pub use archive::{FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO};
+pub use cache::Cache;
 pub use events::{is_log, read_files, read_frame};
 pub use fetch::{Download, FetchError};
 pub use formats::Format;

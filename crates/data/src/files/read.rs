@@ -1,6 +1,6 @@
 //! Streaming a file's lines into a log.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -8,6 +8,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::Source;
 use super::archive::with_unpacked;
 use super::formats::BadLine;
+use super::records::{Cutter, Records};
+use super::stages::in_stages;
+use crate::log::Parsed;
 use crate::{Log, Timestamp};
 
 /// The longest line that is read. The longest reviews are a thousandth of this.
@@ -68,45 +71,37 @@ pub(super) fn as_utf8(bytes: impl Read) -> impl Read {
 
 /// Reads unpacked lines in the format of `source`. Messages call them `path`.
 pub fn read_lines(path: &Path, source: &Source, bytes: &mut dyn Read) -> Result<Log, ReadError> {
-    let mut text = BufReader::with_capacity(1 << 16, as_utf8(bytes));
-    let (mut log, mut buffer, mut previous) = (Log::default(), Vec::new(), None);
-    for line in 1.. {
-        let damaged = |cause| ReadError::after(path, line - 1, cause);
-        buffer.clear();
-        let mut limited = text.by_ref().take(MAX_LINE_BYTES as u64 + 1);
-        if limited.read_until(b'\n', &mut buffer).map_err(damaged)? == 0 {
-            break;
+    let parse = |lines: Records| {
+        let mut parsed = Parsed::default();
+        for n in 0..lines.len() {
+            let pushed = push_line(&mut parsed, source, lines.get(n));
+            pushed.map_err(|BadLine(problem)| ReadError::Line {
+                path: path.to_owned(),
+                line: lines.line(n),
+                problem,
+            })?;
         }
-        if let Err(BadLine(problem)) = push_line(&mut log, source, &buffer, &mut previous) {
-            return Err(ReadError::Line { path: path.to_owned(), line, problem });
-        }
-    }
+        Ok(parsed)
+    };
+    let mut log = Log::default();
+    in_stages(Cutter::new(path, bytes), parse, |parsed| parsed.append_to(&mut log))?;
     match log.counts().events {
         0 => Err(ReadError::Empty { path: path.to_owned() }),
         _ => Ok(log),
     }
 }
 
-fn push_line(
-    log: &mut Log,
-    source: &Source,
-    line: &[u8],
-    previous: &mut Option<Timestamp>,
-) -> Result<(), BadLine> {
-    if line.len() > MAX_LINE_BYTES {
-        return Err(BadLine(format!("longer than the limit of {MAX_LINE_BYTES} bytes")));
-    }
+fn push_line(events: &mut Parsed, source: &Source, line: &[u8]) -> Result<(), BadLine> {
     let ended = line.ends_with(b"\n");
     let parsed = source.format.parse(line.trim_ascii()).map_err(|BadLine(problem)| {
         BadLine(if ended { problem } else { format!("{problem}; the file looks cut off") })
     });
     let Some(row) = parsed? else { return Ok(()) };
     // A file that stops inside its last number still parses, with a time decades too early.
-    if !ended && previous.is_some_and(|previous| lost_digits(row.time, previous)) {
+    if !ended && events.times.last().is_some_and(|&previous| lost_digits(row.time, previous)) {
         return Err(BadLine(CUT_OFF.to_owned()));
     }
-    *previous = Some(row.time);
-    log.push(&row.user, &row.item, row.time);
+    events.push(&row.user, &row.item, row.time);
     Ok(())
 }
 

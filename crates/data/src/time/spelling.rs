@@ -115,7 +115,9 @@ impl Spelling {
             return Ok(Self::Number(Number { whole, nanos: 0, decimals: 0 }));
         }
         let text = text.trim();
-        let is_like_iso = text.as_bytes().get(4) == Some(&b'-') || text.get(8..9) == Some("T");
+        let is_like_iso = text.as_bytes().get(4) == Some(&b'-')
+            || text.starts_with("-00")
+            || text.get(8..9) == Some("T");
         if is_like_iso && let Ok(pieces) = Pieces::parse(text) {
             let offset = match (pieces.to_numeric_offset(), pieces.time_zone_annotation()) {
                 (None, Some(_)) => return Err(InvalidTime::Zone),

@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use seqrec_data::files::{Download, ReadError, Source, read_files, read_log};
-use seqrec_data::{Dataset, Log, demo_log};
+use seqrec_data::files::{Cache, Download, ReadError, Source, read_files, read_log};
+use seqrec_data::{Dataset, demo_log};
 
 use super::{DataSettings, Progress};
 use crate::Error;
+
+/// A smaller file is parsed in under a second.
+const CACHED_FROM_BYTES: u64 = 32 << 20;
 
 /// A folder that holds `<dataset>/<file>`.
 #[derive(Clone, Debug)]
@@ -47,28 +50,40 @@ impl DataStore {
         })?)
     }
 
-    /// Reads a dataset's or a log's rows, without filtering them.
-    pub fn read(
-        &self,
-        settings: &DataSettings,
-        progress: &mut dyn FnMut(Progress),
-    ) -> Result<Log, Error> {
-        let Some(dataset) = settings.dataset else {
-            settings.log.iter().take(1).for_each(|path| progress(Progress::Reading(path)));
-            return Ok(read_files(&settings.log, &settings.format)?);
-        };
-        let Some(source) = Source::of(dataset) else { return Ok(demo_log()) };
-        let path = settings.file.clone().map_or_else(|| self.locate(&source, progress), Ok)?;
-        progress(Progress::Reading(&path));
-        Ok(read_log(&path, &source)?)
-    }
-
-    /// Reads and filters a dataset.
+    /// Reads and filters a dataset or a log. A large published file's dataset is kept in the folder
+    /// `<dataset>/cache`, and taken from there as long as the file stays as it is.
     pub fn load(
         &self,
         settings: &DataSettings,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Dataset, Error> {
-        Ok(self.read(settings, progress)?.into_dataset(&settings.filter)?)
+        let filter = &settings.filter;
+        let Some(dataset) = settings.dataset else {
+            settings.log.iter().take(1).for_each(|path| progress(Progress::Reading(path)));
+            return Ok(read_files(&settings.log, &settings.format)?.into_dataset(filter)?);
+        };
+        let Some(source) = Source::of(dataset) else { return Ok(demo_log().into_dataset(filter)?) };
+        let path = settings.file.clone().map_or_else(|| self.locate(&source, progress), Ok)?;
+        progress(Progress::Reading(&path));
+
+        let is_large = path.metadata().is_ok_and(|file| file.len() >= CACHED_FROM_BYTES);
+        let cache = is_large
+            .then(|| {
+                Cache::new(&source.folder(&self.dir).join("cache"), &path, &source, filter).ok()
+            })
+            .flatten();
+        if let Some(dataset) = cache.as_ref().and_then(Cache::load) {
+            return Ok(dataset);
+        }
+        let dataset = read_log(&path, &source)?.into_dataset(filter)?;
+        if let Some(cache) = cache
+            && let Err(cause) = cache.store(&dataset)
+        {
+            let path = cache.path().display();
+            progress(Progress::Note(&format!(
+                "the file will be parsed again next time, as {path} cannot be written: {cause}"
+            )));
+        }
+        Ok(dataset)
     }
 }

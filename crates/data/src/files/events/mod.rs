@@ -14,7 +14,6 @@ use super::keep::Condition;
 use super::listing::Listing;
 use super::table::{self, Search, Table};
 use super::{LogFormat, ReadError};
-use crate::log::Row;
 use crate::{Log, TimeReader};
 
 /// How many bad rows and dropped values are quoted.
@@ -105,15 +104,12 @@ impl<'a> Reader<'a> {
         if !origin.columns.contains(&taken) {
             origin.columns.push(taken);
         }
-        table.scan(
-            |block| Part::read(block, &plan),
-            |parts| parts.into_iter().for_each(|part| merge(log, times, part)),
-        )
+        table.scan(|block| Part::read(block, &plan), |part| merge(log, times, part))
     }
 
     fn finish(self, path: &Path) -> Result<Log, ReadError> {
         let Self { mut log, times, format, .. } = self;
-        let settled = times.settle(|row, time| log.rows[row].time = time);
+        let settled = times.settle(|row, time| log.rows.pushed(row).time = time);
         log.origin.time_format = settled.map_err(|cause| ReadError::table(path, cause))?;
         if format.newest_first {
             log.rows.reverse();
@@ -142,13 +138,9 @@ fn runs_backwards(log: &Log) -> bool {
 }
 
 fn merge(log: &mut Log, times: &mut TimeReader, part: Part) {
-    let Log { users, items, rows, origin } = log;
-    let (users, items) =
-        rayon::join(|| users.number_all(part.users.iter()), || items.number_all(part.items.iter()));
-    times.append(part.time_reader, rows.len());
-    let events = users.into_iter().zip(items).zip(part.times);
-    rows.extend(events.map(|((user, item), time)| Row { user, item, time }));
-
+    times.append(part.time_reader, log.rows.len());
+    part.events.append_to(log);
+    let origin = &mut log.origin;
     origin.rows_not_kept += part.left_out.rows_not_kept;
     part.left_out
         .values_not_kept

@@ -7,31 +7,12 @@ use super::quote;
 use crate::files::ReadError;
 use crate::files::read::{CUT_OFF, lost_digits};
 use crate::files::table::{Block, Cell, Row};
+use crate::log::Parsed;
 use crate::{Origin, TimeReader, Timestamp};
-
-/// Strings, end to end.
-#[derive(Default)]
-pub(super) struct Ids {
-    text: String,
-    ends: Vec<usize>,
-}
-
-impl Ids {
-    fn push(&mut self, id: &str) {
-        self.text.push_str(id);
-        self.ends.push(self.text.len());
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
-        self.ends.iter().scan(0, |start, &end| Some(&self.text[std::mem::replace(start, end)..end]))
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Part {
-    pub users: Ids,
-    pub items: Ids,
-    pub times: Vec<Timestamp>,
+    pub events: Parsed,
     pub time_reader: TimeReader,
     pub left_out: Origin,
 }
@@ -91,9 +72,7 @@ impl Part {
             }
             None => Timestamp::from_micros(0),
         };
-        self.users.push(&ids[0].1);
-        self.items.push(&ids[1].1);
-        self.times.push(time);
+        self.events.push(&ids[0].1, &ids[1].1, time);
         Ok(())
     }
 
@@ -107,13 +86,13 @@ impl Part {
             (Cell::Text(text), None) => text.into(),
         };
         if row.is_unended()
-            && let (Ok(time), Some(&before)) = (text.parse(), self.times.last())
+            && let (Ok(time), Some(&before)) = (text.parse(), self.events.times.last())
             && lost_digits(time, before)
         {
             return Err(CUT_OFF.to_owned());
         }
         self.time_reader
-            .read(self.times.len(), &text)
+            .read(self.events.times.len(), &text)
             .map_err(|cause| format!("{text:.60?} is not a time: {cause}"))
     }
 }

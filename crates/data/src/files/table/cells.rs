@@ -6,10 +6,10 @@ use std::path::Path;
 use polars_core::prelude::*;
 use polars_core::utils::arrow::array::Utf8ViewArray;
 
-use super::records::{Records, is_blank};
 use crate::Timestamp;
 use crate::files::ReadError;
 use crate::files::formats::excerpt;
+use crate::files::records::{Records, is_blank};
 use crate::time::micros_of_nanos;
 
 /// One column of some rows.

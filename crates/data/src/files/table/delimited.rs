@@ -12,10 +12,10 @@ use polars_io::csv::read::_csv_read_internal::read_chunk;
 use polars_io::prelude::{CsvEncoding, CsvParseOptions};
 
 use super::cells::Cells;
-use super::records::{Framing, Records, is_blank, is_value};
 use super::text::{Layout, Syntax};
 use super::{Cell, Columns, Row, SAMPLE_ROWS, Search};
 use crate::files::formats::excerpt;
+use crate::files::records::{Framing, Records, is_blank, is_value};
 use crate::files::{Header, Separator};
 
 /// In order of preference: a comma is more often inside a value than a tab is.

@@ -8,10 +8,10 @@ use polars_core::prelude::*;
 use polars_io::ndjson::core::{is_json_line, parse_ndjson};
 use serde_json::{Map, Value};
 
-use super::records::{Framing, Records};
 use super::text::{Layout, Syntax};
 use super::{Columns, Row, SAMPLE_ROWS};
 use crate::files::formats::{BadLine, excerpt};
+use crate::files::records::{Framing, Records};
 
 /// serde_json's limit on nesting. Polars' parser has none, and would overflow the stack.
 const MAX_NESTING: usize = 128;

@@ -7,7 +7,6 @@ mod cells;
 mod delimited;
 mod json;
 mod parquet;
-mod records;
 mod text;
 
 use std::fmt;
@@ -15,11 +14,11 @@ use std::io::Read;
 use std::path::Path;
 
 use polars_core::prelude::DataFrame;
-use rayon::prelude::*;
 
 pub(super) use self::cells::{Cell, Row};
 pub use self::parquet::is_panic_caught;
 use super::archive::with_unpacked;
+use super::stages::in_stages;
 use super::{Header, ReadError, Separator};
 
 /// The rows at the start of a table that show what it is like.
@@ -130,25 +129,10 @@ impl<'a> Table<'a> {
 
     /// Calls `decode` on each block, several at a time, and `merge` on the results in order.
     pub fn scan<T: Send>(
-        mut self,
+        self,
         decode: impl Fn(&dyn Block) -> Result<T, ReadError> + Sync,
-        mut merge: impl FnMut(Vec<T>) + Send,
+        merge: impl FnMut(T) + Send,
     ) -> Result<(), ReadError> {
-        let (mut blocks, mut decoded) = (Vec::<Result<Box<dyn Block>, _>>::new(), Vec::new());
-        loop {
-            // Unpacking, decoding and merging each work on a batch of their own.
-            let (mut results, undecoded, unmerged) = (Vec::new(), blocks, decoded);
-            blocks = rayon::in_place_scope(|scope| {
-                scope.spawn(|_| merge(unmerged));
-                scope.spawn(|_| {
-                    results = undecoded.into_par_iter().map(|block| decode(&*block?)).collect()
-                });
-                self.blocks.by_ref().take(rayon::current_num_threads()).collect()
-            });
-            decoded = results.into_iter().collect::<Result<_, _>>()?;
-            if blocks.is_empty() && decoded.is_empty() {
-                return Ok(());
-            }
-        }
+        in_stages(self.blocks, |block| decode(&*block), merge)
     }
 }

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use polars_core::prelude::DataFrame;
 
 use super::cells::{Cells, Place};
-use super::records::{Cutter, Framing, Records, is_blank};
 use super::{Block, Columns, Row, Search, Table, Visit, delimited, json};
 use crate::files::ReadError;
-use crate::files::read::as_utf8;
+use crate::files::records::{Cutter, Framing, Records, is_blank};
 
 /// A kind of text table.
 pub(super) trait Syntax: Send + Sync {
@@ -48,9 +47,7 @@ pub(super) fn open<'a>(
     bytes: &'a mut dyn Read,
     search: &Search,
 ) -> Result<Table<'a>, ReadError> {
-    let framing = Framing { line_end: b'\n', separator: None };
-    let mut cutter =
-        Cutter { path, text: Box::new(as_utf8(bytes)), framing, pending: Vec::new(), lines: 0 };
+    let mut cutter = Cutter::new(path, bytes);
     // The sample has to hold a header and a row, however long they are.
     let mut is_whole = cutter.fill()?;
     let lines = |bytes: &[u8]| memchr::memchr2_iter(b'\n', b'\r', bytes).take(4).count();
@@ -78,13 +75,10 @@ pub(super) fn open<'a>(
     cutter.framing = framing;
     let is_empty = is_whole && is_blank(&cutter.pending);
 
-    let mut cutter = Some(cutter);
-    let blocks = std::iter::from_fn(move || {
-        let block = cutter.as_mut()?.cut().inspect_err(|_| cutter = None).transpose()?;
-        Some(block.map(|mut records| {
-            syntax.prepare(&mut records);
-            Box::new(TextBlock { path, records, syntax: Arc::clone(&syntax) }) as Box<dyn Block>
-        }))
+    let blocks = cutter.map(move |records| {
+        let mut records = records?;
+        syntax.prepare(&mut records);
+        Ok(Box::new(TextBlock { path, records, syntax: Arc::clone(&syntax) }) as Box<dyn Block>)
     });
     Ok(Table { path, columns, is_empty, blocks: Box::new(blocks) })
 }

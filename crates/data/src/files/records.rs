@@ -6,11 +6,12 @@ use std::path::Path;
 
 use memchr::{memchr, memchr_iter, memchr2, memchr3};
 
-use crate::files::{MAX_LINE_BYTES, ReadError};
+use super::read::as_utf8;
+use super::{MAX_LINE_BYTES, ReadError};
 use crate::{InvalidTime, Timestamp};
 
 /// Small enough for the cache, and large enough for the calls into Polars not to count.
-pub(super) const BLOCK_BYTES: usize = 1 << 20;
+const BLOCK_BYTES: usize = 1 << 20;
 
 /// What ends a record.
 #[derive(Clone, Copy)]
@@ -146,15 +147,31 @@ impl Records {
 
 /// Reads blocks of records.
 pub(super) struct Cutter<'a> {
-    pub path: &'a Path,
-    pub text: Box<dyn Read + 'a>,
+    path: &'a Path,
+    text: Box<dyn Read + 'a>,
     pub framing: Framing,
     /// Bytes that were read and are in no block yet.
     pub pending: Vec<u8>,
     pub lines: usize,
+    has_failed: bool,
 }
 
-impl Cutter<'_> {
+impl Iterator for Cutter<'_> {
+    type Item = Result<Records, ReadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.has_failed).then(|| self.cut().inspect_err(|_| self.has_failed = true))?.transpose()
+    }
+}
+
+impl<'a> Cutter<'a> {
+    /// Cuts at line ends, until `framing` is changed.
+    pub fn new(path: &'a Path, bytes: &'a mut dyn Read) -> Self {
+        let (text, framing) =
+            (Box::new(as_utf8(bytes)), Framing { line_end: b'\n', separator: None });
+        Self { path, text, framing, pending: Vec::new(), lines: 0, has_failed: false }
+    }
+
     /// Reads more, and returns whether that was the end.
     pub fn fill(&mut self) -> Result<bool, ReadError> {
         let wanted = BLOCK_BYTES.max(self.pending.len());
@@ -172,7 +189,7 @@ impl Cutter<'_> {
     pub fn cut(&mut self) -> Result<Option<Records>, ReadError> {
         let bounds = loop {
             let is_last = self.fill()?;
-            let bounds = self.framing.bounds(&self.pending, is_last);
+            let mut bounds = self.framing.bounds(&self.pending, is_last);
             let ends = bounds[1..].iter().copied().chain([self.pending.len()]);
             if let Some((&start, _)) =
                 bounds.iter().zip(ends).find(|&(start, end)| end - start > MAX_LINE_BYTES)
@@ -184,6 +201,10 @@ impl Cutter<'_> {
                     "longer than the limit of {MAX_LINE_BYTES} bytes, or a quote is never closed"
                 );
                 return Err(ReadError::Line { path: self.path.to_owned(), line, problem });
+            }
+            // A last line that is cut off shows only beside the one before it, so that one waits.
+            if !is_last && bounds.len() > 2 {
+                bounds.pop();
             }
             if is_last || bounds.len() > 1 {
                 break bounds;
