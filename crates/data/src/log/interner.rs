@@ -32,22 +32,22 @@ impl Strings {
 
 /// Numbers strings in the order that they first appear.
 ///
-/// A string is known by its 128-bit hash alone, so a lookup misses the cache once and not three
-/// times. Among a billion ids, two share a hash with a chance of 1e-21.
+/// A string is known by 96 bits of its hash alone, so a lookup misses the cache once and not three
+/// times. Among a billion ids, two share a hash with a chance of 1e-11.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Interner {
-    numbers: foldhash::HashMap<[u64; 2], u32>,
+    numbers: foldhash::HashMap<[u32; 3], u32>,
     names: Strings,
 }
 
 impl Interner {
     /// The seed is random, so that no file can be made to have two ids with one hash.
-    fn key(&self, name: &str) -> [u64; 2] {
+    fn key(&self, name: &str) -> [u32; 3] {
         let hash = xxh3_128_with_seed(name.as_bytes(), self.numbers.hasher().hash_one(0));
-        [hash as u64, (hash >> 64) as u64]
+        [0, 32, 64].map(|shift| (hash >> shift) as u32)
     }
 
-    fn number_by(&mut self, key: [u64; 2], name: &str) -> u32 {
+    fn number_by(&mut self, key: [u32; 3], name: &str) -> u32 {
         *self.numbers.entry(key).or_insert_with(|| {
             self.names.push(name);
             self.names.len() as u32 - 1
