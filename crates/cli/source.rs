@@ -196,8 +196,10 @@ impl FormatArgs {
 /// Reads and filters data, and says what was taken from its files.
 pub fn load(store: &DataStore, data: &DataSettings, reporter: &mut Reporter) -> Result<Dataset> {
     let dataset = store.load(data, &mut |progress| reporter.show(progress)).map_err(|cause| {
-        let is_chosen = ["-col is", "--keep is"].iter().any(|words| cause.to_string().contains(words));
-        let hint = ". A model or a config also brings these options; --user-col auto and the like, or --keep none, clear them";
+        let is_chosen =
+            ["-col is", "--keep is"].iter().any(|words| cause.to_string().contains(words));
+        let hint = ". A model or a config also brings these options; --user-col auto and the \
+             like, or --keep none, clear them";
         anyhow!("{cause}{}", if is_chosen { hint } else { "" })
     })?;
     dataset.origin().to_string().lines().for_each(|line| reporter.line(line));

@@ -240,7 +240,9 @@ fn a_folder_is_read_in_the_order_of_its_parts_numbers() {
 fn columns_are_settled_by_name_or_position() {
     let unusual = CLEAN.replace("user,item,time", "Kunde,Ware,Zeit");
     let headless = CLEAN.replace("user,item,time\n", "");
+    let annotated = headless.replace('\n', ",\n").replace("4400,", "4400,gift");
     for (text, format) in [
+        (&annotated, columns("1", "2", "3")),
         (&unusual, columns("kunde", "Ware", "ZEIT")),
         (&unusual, columns("1", "2", "3")),
         (&headless, columns("1", "2", "3")),

@@ -49,7 +49,8 @@ pub enum ArchiveError {
     #[error("is not a seqrec {0}")]
     WrongKind(&'static str),
     #[error(
-        "has format version {found}, and this seqrec reads up to {known}: upgrade seqrec, or the file is damaged"
+        "has format version {found}, and this seqrec reads up to {known}: upgrade \
+             seqrec, or the file is damaged"
     )]
     Newer { found: u32, known: u32 },
     #[error("is cut off or damaged: it has {found} bytes, and should have {expected}")]

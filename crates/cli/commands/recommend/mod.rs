@@ -27,7 +27,8 @@ pub struct RecommendArgs {
     /// A model.seqrec file
     model_file: PathBuf,
     /// The events so far, with times as in a log. A model that reads no time needs none
-    #[arg(long, value_name = "ID@TIME,ID@TIME", allow_hyphen_values = true, required_unless_present = "log", conflicts_with_all = ["log", "user"])]
+    #[arg(long, value_name = "ID@TIME,ID@TIME", allow_hyphen_values = true)]
+    #[arg(required_unless_present = "log", conflicts_with_all = ["log", "user"])]
     history: Option<String>,
     /// Take histories from a log's files or folder, or from a dataset
     #[arg(long, value_name = "LOG|DATASET", num_args = 1..)]

@@ -68,7 +68,8 @@ pub enum ConfigError {
     #[error("expected key=value, such as train.epochs=10, but found `{0}`")]
     NotAnAssignment(String),
     #[error(
-        "the config does not name its dataset or log: add dataset = \"...\" or log = \"...\" under [data]"
+        "the config does not name its dataset or log: add dataset = \"...\" or log = \
+             \"...\" under [data]"
     )]
     NoDataset,
     #[error("unknown key `{key}` for {model}; {hint}")]

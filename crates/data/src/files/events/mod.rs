@@ -46,11 +46,12 @@ pub fn read_frame(frame: &DataFrame, format: &LogFormat) -> Result<Log, ReadErro
     reader.finish(name)
 }
 
-/// Whether `path` is a folder, or a table whose columns `format` finds.
+/// Whether `path` is a folder, or a table whose columns `format` finds. A pipe is not read.
 pub fn is_log(path: &Path, format: &LogFormat) -> bool {
     path.is_dir()
-        || open(path, format, |table| Ok(Plan::new(&table.columns, format, &[]).is_ok()))
-            .unwrap_or(false)
+        || path.is_file()
+            && open(path, format, |table| Ok(Plan::new(&table.columns, format, &[]).is_ok()))
+                .unwrap_or(false)
 }
 
 fn open<T>(

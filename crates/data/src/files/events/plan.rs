@@ -53,7 +53,8 @@ impl<'a> Plan<'a> {
                     _ => ("item", "--item-col"),
                 };
                 return Err(format!(
-                    "no {roles} column was found; {columns}. Give a name or a position (from 1) with {options}"
+                    "no {roles} column was found; {columns}. Give a name or a position (from 1) \
+                         with {options}"
                 ));
             }
         };

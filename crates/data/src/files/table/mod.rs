@@ -5,6 +5,7 @@
 
 mod cells;
 mod delimited;
+mod header;
 mod json;
 mod parquet;
 mod text;

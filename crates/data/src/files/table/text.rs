@@ -8,7 +8,7 @@ use std::sync::Arc;
 use polars_core::prelude::DataFrame;
 
 use super::cells::{Cells, Place};
-use super::{Block, Columns, Row, Search, Table, Visit, delimited, json};
+use super::{Block, Columns, Row, Search, Table, Visit, header, json};
 use crate::files::ReadError;
 use crate::files::records::{Cutter, Framing, Records, is_blank};
 
@@ -57,18 +57,11 @@ pub(super) fn open<'a>(
     {
         is_whole = cutter.fill()?;
     }
-    let head = &cutter.pending;
-    let layout = match head.trim_ascii_start() {
-        _ if head.iter().take(64).filter(|&&byte| byte == 0).count() > 1 || is_packed(head) => Err(
-            "it is not text in UTF-8 (or in UTF-16 with a byte-order mark), Parquet, gzip or zip".to_owned(),
-        ),
-        _ if !is_whole && lines(head) == 0 => return Err(cutter.cut().err().unwrap_or(ReadError::Empty { path: path.to_owned() })),
-        _ if json::is_json(head) => json::layout(head, is_whole),
-        [b'[', rest @ ..] if matches!(rest.trim_ascii_start(), [b'{' | b'[', ..]) => {
-            Err("it is one JSON array, and JSON lines are needed: an object on each line, as `jq -c '.[]'` writes".to_owned())
-        }
-        _ => delimited::layout(head, is_whole, search),
-    };
+    if !is_whole && lines(&cutter.pending) == 0 {
+        // This is the error for a line that is too long.
+        cutter.cut()?;
+    }
+    let layout = layout(&cutter.pending, is_whole, search);
     let Layout { columns, syntax, framing, skipped } =
         layout.map_err(|problem| ReadError::table(path, problem))?;
     cutter.lines = cutter.pending.drain(..skipped).filter(|&byte| byte == framing.line_end).count();
@@ -83,11 +76,24 @@ pub(super) fn open<'a>(
     Ok(Table { path, columns, is_empty, blocks: Box::new(blocks) })
 }
 
-/// Zstandard, bzip2, xz, Arrow and the old Excel format.
-fn is_packed(head: &[u8]) -> bool {
+fn layout(head: &[u8], is_whole: bool, search: &Search) -> Result<Layout, String> {
+    // Zstandard, bzip2, xz, Arrow and the old Excel format.
     let marks: [&[u8]; 5] =
         [b"\x28\xb5\x2f\xfd", b"BZh91AY", b"\xfd7zXZ", b"ARROW1\0", b"\xd0\xcf\x11\xe0"];
-    marks.iter().any(|mark| head.starts_with(mark))
+    let zeros = head.iter().take(64).filter(|&&byte| byte == 0).count();
+    let in_array = head.trim_ascii_start().strip_prefix(b"[").map(<[u8]>::trim_ascii_start);
+    if zeros > 1 || marks.iter().any(|mark| head.starts_with(mark)) {
+        Err("it is not text in UTF-8 (or in UTF-16 with a byte-order mark), Parquet, gzip or zip"
+            .to_owned())
+    } else if matches!(in_array, Some([b'{' | b'[', ..])) {
+        Err("it is one JSON array, and JSON lines are needed: an object on each line, as \
+             `jq -c '.[]'` writes"
+            .to_owned())
+    } else if json::is_json(head) {
+        json::layout(head, is_whole)
+    } else {
+        header::layout(head, is_whole, search)
+    }
 }
 
 struct TextBlock<'a> {

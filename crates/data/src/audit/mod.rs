@@ -1,4 +1,6 @@
-//! What a dataset is like, and what that means for results on it.
+//! What a dataset is like.
+
+mod findings;
 
 use serde::Serialize;
 
@@ -107,12 +109,6 @@ pub fn percent(share: f64) -> String {
     }
 }
 
-fn is_placeholder(id: &&str) -> bool {
-    ["null", "\\n", "na", "n/a", "#n/a", "nan", "none", "undefined", "(not set)"]
-        .iter()
-        .any(|word| word.eq_ignore_ascii_case(id))
-}
-
 fn duplicates(events: &[Event]) -> usize {
     let tied = events.chunk_by(|a, b| a.time == b.time).filter(|tied| tied.len() > 1);
     tied.map(|tied| tied.len() - crate::History::new(tied).seen().as_slice().len()).sum()
@@ -182,84 +178,5 @@ impl Audit {
             lengths.iter().map(|length| length.saturating_sub(max_len.saturating_add(3))).sum();
         audit.findings = audit.explain(dataset, split, share(unread, counts.events));
         audit
-    }
-
-    /// `unread` is the share of events that come before their user's last training window.
-    fn explain(&self, dataset: &Dataset, split: Split, unread: f64) -> Vec<String> {
-        let counts = dataset.counts();
-        let dropped = 1.0 - share(counts.events, dataset.unfiltered().events);
-        let is_rounded =
-            |id: &&str| id.contains("E+") && id.replace(',', ".").parse::<f64>().is_ok();
-        let rounded = dataset.users().names().chain(dataset.items().names()).find(is_rounded);
-        let without_target = match split {
-            Split::LeaveOneOut => "of users have under 3 events, so they are not evaluated",
-            _ => "of users have no event in the test period, so they are not evaluated",
-        };
-        let shares = [
-            (
-                dropped,
-                0.2,
-                "of the events are dropped by the filter, and the results say nothing of those",
-            ),
-            (self.users_without_target, 0.01, without_target),
-            (
-                self.tied_test_targets,
-                0.01,
-                "of test targets share a time with the event before them, so file order decides them",
-            ),
-            (
-                self.duplicates,
-                0.001,
-                "of events are exact duplicates, which are easy to predict and raise the figures if seen items are included; if they are a fault of the export, --set data.drop_duplicates=true",
-            ),
-            (
-                self.repeated_test_targets,
-                0.01,
-                "of test targets are items that their user has had before; where seen items are excluded these are misses, so they are also reported apart",
-            ),
-            (
-                self.rare_items,
-                0.25,
-                "of items have under 5 events, so little can be learnt about them; --set data.min_item_events=5 drops them",
-            ),
-            (
-                if counts.items >= 100 { self.top_items_share } else { 0.0 },
-                0.25,
-                "of events are of the top 1% of items, so compare any model with --model pop",
-            ),
-            (
-                unread,
-                0.25,
-                "of events come before their user's last training window, and are not trained on; a larger model.max_len reads more",
-            ),
-        ];
-        let others = [
-            dataset.origin().lacks_times.then(|| {
-                "The log has no times, so file order is taken for time order, and only the models that read no time can be trained".to_owned()
-            }),
-            match self.implausible_times {
-                0 => None,
-                all if all == counts.events => Some("No time is a plausible date. That does no harm if they count from a start of their own; otherwise check --time-col and --time-format".to_owned()),
-                some => Some(format!("{some} events are from before 1990 or in the future. They are misplaced in their histories and stretch the time scales; data.from and data.until drop them")),
-            },
-            rounded.map(|id| format!("Ids such as {id:?} look rounded by a spreadsheet, which merges different ids; export that column again as text")),
-            (dataset.origin().runs_backwards && self.tied_times > 0.0).then(|| {
-                "The file runs from the latest event to the earliest, so events with equal times are probably taken backwards; --newest-first turns them round".to_owned()
-            }),
-            dataset.users().names().chain(dataset.items().names()).find(is_placeholder).map(|id| {
-                format!("The id {id:?} may stand for a missing value, and is taken as one user or item; --keep COLUMN!=VALUE drops its rows")
-            }),
-            dataset.histories().find(|(_, events)| counts.users >= 100 && events.len() * 10 > counts.events).map(|(user, events)| {
-                let (id, share) = (dataset.users().name(user), percent(share(events.len(), counts.events)));
-                format!("The user {id:.60?} has {share} of the events. If that is a robot or everyone who was not logged in, data.max_events drops it")
-            }),
-            dataset.items().names().all(|id| id.ends_with(".0")).then(|| {
-                "Every item id ends in .0, as when pandas stores whole numbers as floats. Ids are text, so 7.0 will not match a 7 elsewhere".to_owned()
-            }),
-            (counts.items <= 200).then(|| format!("There are only {} items, so the sampled ranking has few others to draw on; go by the full one", counts.items)),
-        ];
-        let shares = shares.into_iter().filter(|(share, least, _)| share >= least);
-        let shares = shares.map(|(share, _, meaning)| format!("{} {meaning}", percent(share)));
-        others.into_iter().flatten().chain(shares).collect()
     }
 }
