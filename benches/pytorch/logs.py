@@ -73,8 +73,7 @@ def main() -> None:
             rounds = [[measure(command) for command in sides] for _ in range(3)]
             (ours, our_mb), (peer, peer_mb) = np.median(rounds, axis=0)
             print(
-                f"| {events:,} | {ending} | {ours:.1f} | {peer:.1f} "
-                f"| {our_mb:,.0f} | {peer_mb:,.0f} |",
+                f"| {events:,} | {ending} | {ours:.1f} | {peer:.1f} | {our_mb:,.0f} | {peer_mb:,.0f} |",
                 flush=True,
             )
     return None
