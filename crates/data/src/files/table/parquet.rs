@@ -71,44 +71,46 @@ pub(super) fn open<'a>(
         },
         _ => Ok(whole.clone()),
     };
-    let (metadata, schema) = guarded(path, || {
+    let (mut metadata, schema) = guarded(path, || {
         let mut metadata = read_metadata(&mut Cursor::new(content()?))?;
         // Arrow's notes turn plain strings and UUIDs into categories and extension types.
         metadata.key_value_metadata = None;
         let schema = infer_schema(&metadata)?;
-        Ok((Arc::new(metadata), schema))
+        Ok((metadata, schema))
     })?;
-    let rows =
-        metadata.row_groups.iter().map(|group| group.num_rows()).fold(0, usize::saturating_add);
-    check_unpacked((rows as u64).saturating_mul(ROW_BYTES), size).map_err(failed)?;
-
-    let kinds =
-        schema.iter_values().map(|field| (field.name.to_string(), is_flat(&field.dtype))).collect();
+    let groups = std::mem::take(&mut metadata.row_groups);
     // A page that two blocks share is decoded twice, so blocks end where row groups do.
-    let ends = metadata.row_groups.iter().scan(0, |end, group| {
-        *end += group.num_rows();
+    let ends = groups.iter().scan(0_usize, |end, group| {
+        *end = end.saturating_add(group.num_rows());
         Some(*end)
     });
     let ends: Vec<_> = ends.collect();
+    let rows = ends.last().map_or(0, |&rows| rows as u64);
+    check_unpacked(rows.saturating_mul(ROW_BYTES), size).map_err(failed)?;
+
+    let kinds = schema.iter_values().map(|field| (field.name.to_string(), is_flat(&field.dtype)));
+    let (kinds, block_ends) = (kinds.collect(), ends.clone());
     let fetch = move |rows: Range<usize>, columns: &[usize]| {
-        let (content, mut start) = (content()?, 0);
-        for group in &metadata.row_groups {
-            if start < rows.end && rows.start < start + group.num_rows() {
-                let names = columns.iter().filter_map(|&n| schema.get_at_index(n));
-                let mut chunks =
-                    names.filter_map(|(name, _)| group.columns_under_root_iter(name)).flatten();
-                chunks.try_for_each(|chunk| check_pages(&content, chunk, group.num_rows()))?;
-            }
-            start += group.num_rows();
+        let [first, last] =
+            [rows.start, rows.end - 1].map(|row| ends.partition_point(|&end| end <= row));
+        let (content, start) = (content()?, ends[first] - groups[first].num_rows());
+        for group in &groups[first..=last] {
+            let names = columns.iter().filter_map(|&n| schema.get_at_index(n));
+            let mut chunks =
+                names.filter_map(|(name, _)| group.columns_under_root_iter(name)).flatten();
+            chunks.try_for_each(|chunk| check_pages(&content, chunk, group.num_rows()))?;
         }
         let mut reader = ParquetReader::new(Cursor::new(content))
             .read_parallel(ParallelStrategy::None)
-            .with_slice(Some((rows.start, rows.len())))
+            .with_slice(Some((rows.start - start, rows.len())))
             .with_projection(Some(columns.to_vec()));
-        reader.set_metadata(Arc::clone(&metadata));
+        // Polars would decode the dictionary of every group that it is told of.
+        let mut own = metadata.clone();
+        (own.row_groups, own.num_rows) = (groups[first..=last].to_vec(), ends[last] - start);
+        reader.set_metadata(Arc::new(own));
         reader.finish()
     };
-    Ok(table(path, kinds, ends, Arc::new(fetch)))
+    Ok(table(path, kinds, block_ends, Arc::new(fetch)))
 }
 
 /// Polars allocates whatever a page's header asks for, and a failed allocation cannot be caught.
