@@ -62,7 +62,10 @@ impl<'a> Parts<'a> {
     /// Under a split by time the catalogue is the training period's items, since a model cannot
     /// know of later ones. Otherwise it is the dataset's, as in the papers.
     pub fn new(dataset: &'a Dataset, split: Split) -> Self {
-        let mut is_listed = vec![!matches!(split, Split::ByTime { .. }); dataset.items().len()];
+        if !matches!(split, Split::ByTime { .. }) {
+            return Self::with_catalogue(dataset, split, dataset.items());
+        }
+        let mut is_listed = vec![false; dataset.items().len()];
         for (_, events) in dataset.histories() {
             let training = &events[..split.bounds(events)[0]];
             training.iter().for_each(|event| is_listed[event.item.index()] = true);

@@ -34,7 +34,7 @@ pub(crate) struct Description {
     pub chosen: Option<(usize, f64)>,
     #[serde(default)]
     pub exposure: Exposure,
-    /// The config of the run, as TOML. Recommending does not read it.
+    /// The config of the run, as TOML. Scoring does not read it.
     pub config: String,
 }
 

@@ -46,6 +46,12 @@ pub(super) fn excerpt(text: &[u8]) -> String {
     }
 }
 
+/// serde_json's message without its place, which counts lines from the one that it was given.
+pub(super) fn json_problem(cause: &serde_json::Error) -> String {
+    let message = cause.to_string();
+    message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem).to_owned()
+}
+
 impl Format {
     /// The row on a trimmed line, or `None` if the line is blank.
     pub(super) fn parse(self, line: &[u8]) -> Result<Option<ParsedRow<'_>>, BadLine> {
@@ -111,8 +117,7 @@ fn amazon(line: &str) -> Result<ParsedRow<'_>, BadLine> {
     }
 
     let review: Review = serde_json::from_str(line).map_err(|cause| {
-        let message = cause.to_string();
-        let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
+        let problem = json_problem(&cause);
         let keys = serde_json::from_str::<serde_json::Map<_, _>>(line)
             .map(|object| format!("; its keys are {:?}", object.keys().collect::<Vec<_>>()));
         let context = keys.unwrap_or_else(|_| format!(", in {}", excerpt(line.as_bytes())));

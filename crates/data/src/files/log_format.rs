@@ -1,8 +1,5 @@
 //! The settings that say how a user's log is read.
 
-use std::convert::Infallible;
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 
 use crate::TimeFormat;
@@ -57,14 +54,6 @@ impl From<&str> for ColumnChoice {
 impl From<String> for ColumnChoice {
     fn from(text: String) -> Self {
         text.as_str().into()
-    }
-}
-
-impl FromStr for ColumnChoice {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(text.into())
     }
 }
 

@@ -135,15 +135,15 @@ impl<'a> Experiment<'a> {
         let trained_until =
             earlier.and_then(|earlier| earlier.exposure_to(self.dataset).until(split));
         let mut parts = self.parts(split, earlier).with_trained_until(trained_until);
-        let (later, left_out) = parts.cases(Stage::Validation);
-        if later.len() < left_out.users_with_trained_target.min(FEWEST_TO_CHOOSE_BY) {
+        let (mut validation, mut coverage) = parts.cases(Stage::Validation);
+        if validation.len() < coverage.users_with_trained_target.min(FEWEST_TO_CHOOSE_BY) {
             progress(Progress::Note(
                 "too few validation events are later than those that the earlier model was trained \
                  on, so the older ones count too, and the validation figures may be too high",
             ));
             parts = parts.with_trained_until(None);
+            (validation, coverage) = parts.cases(Stage::Validation);
         }
-        let (validation, coverage) = parts.cases(Stage::Validation);
         if validation.is_empty() {
             return Err(Error::NobodyToEvaluate(coverage));
         }

@@ -11,14 +11,12 @@ use polars_io::prelude::{CsvEncoding, CsvParseOptions};
 
 use super::cells::Cells;
 use super::text::Syntax;
-use super::{Cell, Row};
+use super::{Cell, MAX_COLUMNS, Row};
 use crate::files::formats::excerpt;
 use crate::files::records::{Framing, Records};
 
 /// Polars splits at one byte, so this one stands in for `::`.
 pub(super) const COLONS: u8 = 0x1f;
-/// The most columns.
-pub(super) const MAX_COLUMNS: usize = 10_000;
 
 pub(super) struct Delimited {
     pub framing: Framing,

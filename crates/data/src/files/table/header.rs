@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::delimited::{COLONS, Delimited, MAX_COLUMNS};
+use super::delimited::{COLONS, Delimited};
 use super::text::Layout;
-use super::{Columns, SAMPLE_ROWS, Search};
+use super::{Columns, MAX_COLUMNS, SAMPLE_ROWS, Search};
 use crate::files::records::{is_blank, is_value};
 use crate::files::{Header, Separator};
 

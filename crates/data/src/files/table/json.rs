@@ -9,8 +9,8 @@ use polars_io::ndjson::core::{is_json_line, parse_ndjson};
 use serde_json::{Map, Value};
 
 use super::text::{Layout, Syntax};
-use super::{Columns, Row, SAMPLE_ROWS};
-use crate::files::formats::{BadLine, excerpt};
+use super::{Columns, MAX_COLUMNS, Row, SAMPLE_ROWS};
+use crate::files::formats::{BadLine, excerpt, json_problem};
 use crate::files::records::{Framing, Records};
 
 /// serde_json's limit on nesting. Polars' parser has none, and would overflow the stack.
@@ -39,14 +39,10 @@ pub(super) fn is_json(head: &[u8]) -> bool {
 
 fn object(line: &[u8]) -> Result<Map<String, Value>, String> {
     serde_json::from_slice(line.trim_ascii_end()).map_err(|cause| {
-        let message = cause.to_string();
-        let problem =
-            match message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem) {
-                "recursion limit exceeded" => {
-                    &format!("nested deeper than the limit of {MAX_NESTING} levels")
-                }
-                other => other,
-            };
+        let mut problem = json_problem(&cause);
+        if problem == "recursion limit exceeded" {
+            problem = format!("nested deeper than the limit of {MAX_NESTING} levels");
+        }
         BadLine::at(
             line.trim_ascii_end(),
             cause.column().saturating_sub(1),
@@ -75,7 +71,7 @@ pub(super) fn layout(head: &[u8], is_whole: bool) -> Result<Layout, String> {
     }
 
     let keys: IndexSet<&String> = objects.iter().flat_map(Map::keys).collect();
-    let keys: Vec<String> = keys.into_iter().take(10_000).cloned().collect();
+    let keys: Vec<String> = keys.into_iter().take(MAX_COLUMNS).cloned().collect();
     let is_nested = |key: &String| {
         let mut values = objects
             .iter()

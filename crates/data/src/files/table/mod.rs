@@ -24,6 +24,8 @@ use super::{Header, ReadError, Separator};
 
 /// The rows at the start of a table that show what it is like.
 const SAMPLE_ROWS: usize = 200;
+/// The most columns of a text table.
+const MAX_COLUMNS: usize = 10_000;
 
 /// What a table has.
 #[derive(Clone, Debug, Default)]
