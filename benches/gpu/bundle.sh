@@ -44,6 +44,6 @@ counts() { "$seqrec" inspect beauty --data-dir "$1" --json; }
 # Servers often have NVIDIA's Vulkan driver, but not the loaders that it needs.
 PATH="$PATH:/sbin" ldconfig -p | awk '$1 ~ /^lib(vulkan|EGL|GL|GLX|GLESv2|GLdispatch|OpenGL)\.so\.[0-9]$/ { print $NF }' |
   xargs -r cp -L -t "$stage/lib"
-cp "$seqrec" benches/gpu/run.sh benches/pytorch/{batches,compare,models,train}.py "$stage/"
+cp "$seqrec" benches/gpu/run.sh benches/pytorch/*.py "$stage/"
 tar -C "$stage/.." -cJf gpu-bundle/seqrec-gpu.tar.xz seqrec-gpu
 ls -l gpu-bundle/seqrec-gpu.tar.xz

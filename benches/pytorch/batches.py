@@ -23,7 +23,10 @@ def open_text(path: str) -> TextIO:
 
 
 def read_histories(path: str) -> tuple[list[np.ndarray], int]:
-    """Reads MovieLens `::` rows or Amazon JSON lines: 5-core, ties in file order."""
+    """Reads MovieLens `::` rows or Amazon JSON lines: 5-core, ties in file order. Or a generated CSV log."""
+    if path.endswith(".csv"):
+        rows = np.loadtxt(path, np.int64, delimiter=",", skiprows=1)
+        return np.split(rows[:, 1:], np.flatnonzero(np.diff(rows[:, 0])) + 1), rows[:, 1].max() + 1
     with open_text(path) as lines:
         if ".json" in Path(path).name:
             events = [(r["reviewerID"], r["asin"], r["unixReviewTime"]) for r in map(json.loads, lines)]
@@ -64,6 +67,7 @@ def collate(windows: list[np.ndarray], max_len: int, packed: bool, device: str) 
     """`owner` is the window in each slot, or -1. `last` is each window's final slot and `real` every used one,
     flattened. `real_owners` stays on the host, so that a step reads nothing back from a GPU."""
     free, places = [], [None] * len(windows)
+    max_len = max(map(len, windows)) if packed else max_len
     for w in sorted(range(len(windows)), key=lambda w: -len(windows[w])):
         size = len(windows[w])
         row = next((r for r, room in enumerate(free) if room >= size), len(free)) if packed else len(free)
@@ -76,9 +80,9 @@ def collate(windows: list[np.ndarray], max_len: int, packed: bool, device: str) 
     for w, (start, values) in enumerate(zip(places, windows)):
         slots[start : start + len(values), :7] = values
         slots[start : start + len(values), 7] = w
-    columns = send(slots, device).view(-1, max_len, 8).unbind(-1)
+    columns = send(np.ascontiguousarray(slots.T), device).view(8, -1, max_len).unbind()
     batch = SimpleNamespace(**dict(zip((*COLUMNS, "owner"), columns)))
-    batch.visible = (batch.owner[:, :, None] == batch.owner[:, None, :]).tril()
+    batch.hidden = torch.where((batch.owner[:, :, None] == batch.owner[:, None, :]).tril(), 0.0, -torch.inf)
     batch.last = send(np.array([p + len(w) - 1 for p, w in zip(places, windows)]), device)
     real = np.flatnonzero(slots[:, 7] >= 0)
     batch.real, batch.real_owners = send(real, device), slots[real, 7]

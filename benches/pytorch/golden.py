@@ -17,7 +17,8 @@ from torch import Tensor
 
 from batches import DAY, collate, window
 from models import MODELS, table
-from train import Histories, binary_loss, draw_negatives, fit_clips
+from ranking import Histories
+from train import binary_loss, draw_negatives, fit_clips
 
 OUT = Path(__file__).parents[2] / "tests" / "golden"
 ITEMS, BINS = 30, 64

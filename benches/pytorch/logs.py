@@ -1,83 +1,91 @@
-"""Times reading a large log: seqrec against Python Polars reading, encoding and sorting it.
+"""Large inputs: loading them, training on them, and how each command grows with them.
 
-Unix only. Usage: python benches/pytorch/logs.py FOLDER --program target/release/seqrec
+As a script, this is the peer for loading: Polars reads a log, encodes its ids and sorts it.
 """
 
-import argparse
-import os
-import subprocess
+import csv
+import shutil
 import sys
-import time
+import tempfile
+from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-WRITERS = {"csv": "write_csv", "parquet": "write_parquet", "jsonl": "write_ndjson"}
-SCANNERS = {"csv": pl.scan_csv, "parquet": pl.scan_parquet, "jsonl": pl.scan_ndjson}
+from generate import WRITERS, catalogue_log, once, shop, steam, userbehavior
+from sides import Case, Latest, in_turn, measure, ratio, row, table
 
-
-def generate(path: Path, events: int) -> None:
-    """Writes events in order of time, with skewed text ids and a spare column."""
-    rng = np.random.default_rng(0)
-
-    def ids(prefix: str, count: int, skew: int) -> pl.Series:
-        ranks = (rng.random(events) ** skew * count).astype(np.int64)
-        return prefix + pl.Series(ranks * 7919 % 100_000_007).cast(pl.String)
-
-    columns = {
-        "user_id": ids("u", events // 50, 2),
-        "item_id": ids("sku-", events // 100, 4),
-        "timestamp": np.sort(rng.integers(1_700_000_000, 1_730_000_000, events)),
-        "rating": rng.integers(1, 6, events),
-    }
-    getattr(pl.DataFrame(columns), WRITERS[path.suffix[1:]])(path)
+SCANNERS = {".csv": pl.scan_csv, ".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}
+PUBLISHED = {"steam": ("steam_reviews.json.gz", steam), "userbehavior": ("UserBehavior.csv", userbehavior)}
 
 
 def load(path: Path) -> None:
-    """The peer's work: dense ids, and each user's events in order of time."""
     ids = pl.col("user_id", "item_id").cast(pl.Categorical).to_physical()
-    events = SCANNERS[path.suffix[1:]](path).select(ids, "timestamp").collect(engine="streaming")
+    events = SCANNERS[path.suffix](path).select(ids, "timestamp").collect(engine="streaming")
     events.sort("user_id", "timestamp", maintain_order=True)
 
 
-def measure(command: list[str | Path]) -> tuple[float, float]:
-    """The seconds and the peak megabytes of a process."""
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"failed: {command}")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+def loading(options: Namespace) -> None:
+    table("Loading a log", "Events", "Format", "seqrec s", "seqrec MB", "Polars s", "Polars MB")
+    for events, ending in [*((5_000_000, ending) for ending in WRITERS), (50_000_000, "csv"), (50_000_000, "parquet")]:
+        path = once(options.folder / f"log-{events}.{ending}", partial(shop, events=events))
+        sides = Latest(partial(measure, [options.program, "inspect", path])).sides(0, 1)
+        sides |= Latest(partial(measure, [sys.executable, __file__, path])).sides(0, 1)
+        row(f"{events:,}", ending, *in_turn(sides, [], options).values())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", type=Path, help="the folder for the generated logs")
-    parser.add_argument("--program", default="seqrec")
-    parser.add_argument("--events", type=int, nargs="+", default=[5_000_000, 50_000_000])
-    parser.add_argument("--formats", nargs="+", default=list(WRITERS))
-    parser.add_argument("--child", choices=["generate", "load"], help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if args.child:
-        return generate(args.path, args.events[0]) if args.child == "generate" else load(args.path)
+def published_file(dataset: str, options: Namespace) -> Path:
+    """The raw file, without its cache."""
+    name, write = PUBLISHED[dataset]
+    shutil.rmtree(options.folder / dataset / "cache", ignore_errors=True)
+    return once(options.folder / dataset / name, write)
 
-    print("| Events | Format | seqrec s | Polars s | seqrec MB | Polars MB |")
-    for events in args.events:
-        for ending in args.formats:
-            path = args.path / f"log-{events}.{ending}"
-            child = [sys.executable, __file__, path, "--events", str(events), "--child"]
-            if not path.exists():
-                measure([*child, "generate"])
-            sides = [[args.program, "inspect", path], [*child, "load"]]
-            rounds = [[measure(command) for command in sides] for _ in range(3)]
-            (ours, our_mb), (peer, peer_mb) = np.median(rounds, axis=0)
-            print(
-                f"| {events:,} | {ending} | {ours:.1f} | {peer:.1f} | {our_mb:,.0f} | {peer_mb:,.0f} |",
-                flush=True,
-            )
-    return None
+
+def published(options: Namespace) -> None:
+    table("Loading a published format, once", "File", "First load s", "MB", "From the cache s", "MB", "`gzip --test` s")
+    for dataset in PUBLISHED:
+        path = published_file(dataset, options)
+        inspect = [options.program, "inspect", dataset, f"--data-dir={options.folder}"]
+        unpacking = measure(["gzip", "--test", path])[0] if path.suffix == ".gz" and shutil.which("gzip") else ""
+        row(dataset, *measure(inspect), *measure(inspect), unpacking)
+
+
+def full_size(options: Namespace) -> None:
+    table("Two epochs of `tlstsrec`, from the raw file to test metrics", "Preset", "Whole s", "Epoch s", "MB")
+    for dataset in PUBLISHED:
+        published_file(dataset, options)
+        with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+            command = [options.program, "train", dataset, f"--data-dir={options.folder}", f"--out={folder}"]
+            seconds, megabytes = measure([*command, "--set=train.epochs=2", f"--threads={options.threads}"])
+            history = list(csv.DictReader(Path(folder, "history.csv").read_text().splitlines()))
+        row(dataset, seconds, float(history[-1]["seconds"]), megabytes)
+
+
+def commands_on(log: Path, options: Namespace) -> dict[str, tuple[float, float]]:
+    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+        program, model = options.program, Path(folder, "run", "model.seqrec")
+        commands = {
+            "inspect": [program, "inspect", log],
+            "train": Case(log, "sasrec").ours(options, model.parent, "train.epochs=1"),
+            "evaluate": [program, "evaluate", model, log],
+            "recommend --log": [program, "recommend", model, f"--log={log}", f"--out={folder}/top.parquet"],
+            "recommend --history": [program, "recommend", model, "--history=1@2020-01-01"],
+            "similar": [program, "similar", model, "1"],
+            "export": [program, "export", model, f"--out={folder}/export"],
+        }
+        return {name: measure(command) for name, command in commands.items()}
+
+
+def growth(options: Namespace) -> None:
+    size = dict(items=20_000, users=20_000, length=20)
+    base = commands_on(catalogue_log(options.folder, **size), options)
+    grown = [commands_on(catalogue_log(options.folder, **size | {key: 10 * size[key]}), options) for key in size]
+    table("Ten times the size: time and memory, once", "Command", "s", "MB", "Items", "Users", "Events per user")
+    for name, (seconds, megabytes) in base.items():
+        cells = (f"{ratio(each[name][0] / seconds)}, {ratio(each[name][1] / max(megabytes, 1))}" for each in grown)
+        row(f"`{name}`", seconds, megabytes, *cells)
 
 
 if __name__ == "__main__":
-    main()
+    load(Path(sys.argv[1]))

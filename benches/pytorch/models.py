@@ -1,7 +1,7 @@
 """The models in plain PyTorch: a second reading to check numbers and speed against.
 
 A batch is [rows, slots]. A row holds one left-padded window, or several packed end to end;
-`batch.visible` [rows, slots, slots] says which slots each slot may attend to.
+`batch.hidden` [rows, slots, slots] is 0 where a slot may attend to another, and minus infinity elsewhere.
 """
 
 import math
@@ -15,12 +15,14 @@ from torch import Tensor, nn
 
 
 class Dropout(nn.Dropout):
-    """On the CPU a uniform draw is faster than PyTorch's own Bernoulli one."""
+    """PyTorch's CPU generator is serial and slow, so each 64-bit draw serves four values."""
 
     def forward(self, x: Tensor) -> Tensor:
         if x.is_cuda or not self.training or self.p == 0:
             return super().forward(x)
-        return x * torch.rand_like(x).ge_(self.p).mul_(1 / (1 - self.p))
+        words = torch.randint(-(2**63), 2**63 - 1, ((x.numel() + 3) // 4,))
+        draws = words.view(torch.int16)[: x.numel()].view(x.shape).to(x.dtype)
+        return x * draws.ge_(65_536 * self.p - 32_768).mul_(1 / (1 - self.p))
 
 
 class Attention(nn.Module):
@@ -29,16 +31,16 @@ class Attention(nn.Module):
         self.query, self.key, self.value, self.output = (nn.Linear(dim, dim) for _ in range(4))
         self.heads, self.drop = heads, Dropout(dropout)
 
-    def forward(self, x: Tensor, memory: Tensor, visible: Tensor) -> Tensor:
+    def forward(self, x: Tensor, memory: Tensor, hidden: Tensor) -> Tensor:
         q, k, v = (
             t.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for t in (self.query(x), self.key(memory), self.value(memory))
         )
         if self.training and not x.is_cuda:
             logits = (q / math.sqrt(q.shape[-1])) @ k.mT
-            mixed = self.drop(logits.masked_fill(~visible[:, None], -math.inf).softmax(-1)) @ v
+            mixed = self.drop(logits.add_(hidden[:, None]).softmax(-1)) @ v
         else:
-            mixed = F.scaled_dot_product_attention(q, k, v, visible[:, None], self.drop.p * self.training)
+            mixed = F.scaled_dot_product_attention(q, k, v, hidden[:, None], self.drop.p * self.training)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 
@@ -50,12 +52,12 @@ class IntervalAttention(nn.Module):
         self.query, self.key, self.value = (nn.Linear(dim, dim) for _ in range(3))
         self.drop = Dropout(dropout)
 
-    def forward(self, x: Tensor, tables: tuple[Tensor, ...], intervals: Tensor, visible: Tensor) -> Tensor:
+    def forward(self, x: Tensor, tables: tuple[Tensor, ...], intervals: Tensor, hidden: Tensor) -> Tensor:
         position_key, position_value, interval_key, interval_value = tables
         q = self.query(x) / math.sqrt(x.shape[-1])
         by_interval = q @ interval_key.T
         logits = q @ (self.key(x) + position_key).mT + by_interval.gather(-1, intervals)
-        weights = self.drop(logits.masked_fill(~visible, -math.inf).softmax(-1))
+        weights = self.drop(logits.add_(hidden).softmax(-1))
         per_interval = torch.zeros_like(by_interval).scatter_add(-1, intervals, weights)
         return weights @ (self.value(x) + position_value) + per_interval @ interval_value
 
@@ -89,7 +91,7 @@ class SasRec(nn.Module):
         x = F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1])
         x = self.drop(x + F.embedding(batch.positions, self.positions))
         for block in self.blocks:
-            x = block(x, lambda attention, h: attention(h, h, batch.visible))
+            x = block(x, lambda attention, h: attention(h, h, batch.hidden))
         return self.norm(x)
 
 
@@ -120,7 +122,7 @@ class TiSasRec(nn.Module):
         )
         x = self.drop(F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1]))
         for block in self.blocks:
-            x = block(x, lambda attention, h: attention(h, tables, intervals, batch.visible))
+            x = block(x, lambda attention, h: attention(h, tables, intervals, batch.hidden))
         return self.norm(x)
 
 
@@ -157,9 +159,9 @@ class PostNormBlock(nn.Module):
             elif name.endswith("bias"):
                 nn.init.zeros_(weight)
 
-    def forward(self, x: Tensor, visible: Tensor, memory: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, hidden: Tensor, memory: Tensor | None = None) -> Tensor:
         for attention, norm, source in zip(self.attentions, self.norms, (x, memory)):
-            x = norm(x + self.drop(attention(x, source, visible)))
+            x = norm(x + self.drop(attention(x, source, hidden)))
         return x + self.drop(self.down(F.relu(self.gate(x)) * self.up(x)))
 
 
@@ -172,11 +174,11 @@ class TimeStream(nn.Module):
         nn.init.xavier_uniform_(self.gate.weight)
         nn.init.zeros_(self.gate.bias)
 
-    def forward(self, seconds: Tensor, visible: Tensor) -> Tensor:
+    def forward(self, seconds: Tensor, hidden: Tensor) -> Tensor:
         x = self.embedding(seconds)
-        prefix_mean = (visible / visible.sum(-1, keepdim=True)).to(x.dtype) @ x
+        prefix_mean = hidden.softmax(-1) @ x
         for block in self.blocks:
-            x = block(x, visible)
+            x = block(x, hidden)
         return self.gate(prefix_mean).sigmoid() * self.norm(x)
 
 
@@ -190,11 +192,11 @@ class TlstsRec(nn.Module):
         self.drop, self.norm = Dropout(c.dropout), nn.LayerNorm(c.dim)
 
     def forward(self, batch: SimpleNamespace) -> Tensor:
-        time = self.long(batch.elapsed, batch.visible) + self.short(batch.gap, batch.visible)
+        time = self.long(batch.elapsed, batch.hidden) + self.short(batch.gap, batch.hidden)
         x = F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1])
         x = self.drop(x + F.embedding(batch.positions, self.positions))
         for block in self.blocks:
-            x = block(x, batch.visible, time)
+            x = block(x, batch.hidden, time)
         return self.norm(x)
 
 

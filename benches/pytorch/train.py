@@ -1,7 +1,7 @@
 """Trains one reference model with leave-one-out and prints a JSON line: test metrics and speed.
 
     python benches/pytorch/train.py datasets/beauty/reviews_Beauty_5.json.gz --model tlstsrec --dropout 0.5
-    python benches/pytorch/train.py datasets/ml-1m/ml-1m.zip --model sasrec --layout padded --timer
+    python benches/pytorch/train.py datasets/ml-1m/ml-1m.zip --model sasrec --layout padded
 
 Needs torch and numpy. `padded` is the layout of the public implementations; `packed` is the
 same maths with several short windows in a row, and is the faster one on sparse logs.
@@ -13,56 +13,21 @@ import json
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from batches import collate, read_histories, send, window
 from models import MODELS
+from ranking import Histories, evaluate, final_queries, places_of, prepare
 
-Histories = list[np.ndarray]
-
-
-def seen_mask(histories: Histories, items: int, device: str) -> Tensor:
-    mask = torch.zeros(len(histories), items, dtype=torch.bool)
-    rows = np.repeat(np.arange(len(histories)), [len(h) for h in histories])
-    mask[rows, np.concatenate([h[:, 0] for h in histories])] = True
-    return mask.to(device)
-
-
-def final_scores(model: nn.Module, histories: Histories, pseudo: list[int], c: Namespace) -> Tensor:
-    """Scores every item as each history's last event."""
-    batch = collate([window(h, c.max_len, p) for h, p in zip(histories, pseudo)], c.max_len, True, c.device)
-    scores = model(batch).flatten(0, 1)[batch.last] @ model.items.T
-    if not scores.isfinite().all():
-        raise FloatingPointError("the model has diverged")
-    return scores
-
-
-@torch.no_grad()
-def evaluate(model: nn.Module, histories: Histories, pseudo: list[int], c: Namespace) -> dict[str, float]:
-    """Ranks each history's last event among 100 uniform unseen items, and among all unseen items."""
-    model.eval()
-    generator, ranks = torch.Generator(c.device).manual_seed(1), {"sampled": [], "full": []}
-    for start in range(0, len(histories), 256):
-        chunk, skip = histories[start : start + 256], pseudo[start : start + 256]
-        scores = final_scores(model, chunk, skip, c) + c.prior
-        target = scores.gather(1, torch.tensor([[h[-1, 0]] for h in chunk], device=c.device))
-        seen = seen_mask([h[p:] for h, p in zip(chunk, skip)], scores.shape[1], c.device)
-        ahead = (scores >= target) & ~seen
-        keys = torch.rand(scores.shape, generator=generator, device=c.device).masked_fill(seen, -1)
-        ranks["full"].append(ahead.sum(1))
-        ranks["sampled"].append(ahead.gather(1, keys.topk(min(100, keys.shape[1])).indices).sum(1))
-    metrics = {}
-    for name, parts in ranks.items():
-        rank = torch.cat(parts).float()
-        metrics[f"{name}_hr@10"] = round((rank < 10).float().mean().item(), 4)
-        metrics[f"{name}_ndcg@10"] = round(((rank < 10) / (rank + 2).log2()).mean().item(), 4)
-    return metrics
+Epoch = Callable[[], Iterable[SimpleNamespace]]
+BETAS = (0.9, 0.98)
 
 
 def draw_negatives(items: int, owners: np.ndarray, sequences: Histories, cumulative: np.ndarray) -> np.ndarray:
@@ -105,53 +70,79 @@ def cut(sequence: np.ndarray, max_len: int) -> list[np.ndarray]:
 
 def compiled(model: nn.Module, c: Namespace) -> nn.Module:
     """Padded batches have one shape, so on CUDA they are replayed as graphs. Packed ones have many."""
-    if c.layout == "packed":
-        return torch.compile(model, dynamic=True)
-    return torch.compile(model, dynamic=False, mode="reduce-overhead" if c.device.startswith("cuda") else None)
+    if c.device == "cpu":
+        # The compiler's own generator is far slower there.
+        return torch.compile(model, dynamic=c.layout == "packed", options={"fallback_random": True})
+    return torch.compile(model, dynamic=True) if c.layout == "packed" else torch.compile(model, mode="reduce-overhead")
 
 
-def batches(
-    sequences: Histories, windows: Histories, cumulative: np.ndarray, c: Namespace
-) -> Iterator[SimpleNamespace]:
-    """An epoch's batches, with their negatives. `windows` are the sequences' last ones."""
-    examples = list(zip(sequences, windows))
-    if c.all_windows:
-        examples = [(s, w) for s in sequences for w in cut(s, c.max_len)]
-    order = np.random.permutation(len(examples))
-    for start in range(0, len(order), c.batch):
-        users, chosen = zip(*(examples[e] for e in order[start : start + c.batch]))
-        batch = collate(chosen, c.max_len, c.layout == "packed", c.device)
-        if c.loss == "bce":
-            batch.negatives = send(draw_negatives(len(cumulative), batch.real_owners, users, cumulative), c.device)
-        batch.is_last = start + c.batch >= len(order)
-        yield batch
+def epochs(sequences: Histories, pseudo: list[int], popularity: Tensor, c: Namespace) -> Epoch:
+    """A function that makes an epoch's batches, with their negatives."""
+    last_windows = [(s, window(s, c.max_len, p)) for s, p in zip(sequences, pseudo)]
+    cumulative = (popularity.double() / popularity.sum()).cumsum(0).numpy()
+
+    def epoch() -> Iterator[SimpleNamespace]:
+        examples = [(s, w) for s in sequences for w in cut(s, c.max_len)] if c.all_windows else last_windows
+        order = np.random.permutation(len(examples))
+        for start in range(0, len(order), c.batch):
+            users, chosen = zip(*(examples[e] for e in order[start : start + c.batch]))
+            batch = collate(chosen, c.max_len, c.layout == "packed", c.device)
+            batch.next = batch.targets.flatten()[batch.real]
+            if c.loss == "bce":
+                batch.negatives = send(draw_negatives(len(cumulative), batch.real_owners, users, cumulative), c.device)
+            if c.sparse:
+                uses = [batch.items, batch.next, batch.negatives]
+                batch.rows = torch.cat([use.flatten() for use in uses]).unique()
+                batch.items, batch.next, batch.negatives = (torch.searchsorted(batch.rows, use) for use in uses)
+            batch.is_last = start + c.batch >= len(order)
+            yield batch
+
+    return epoch
 
 
-def steps(
-    model: nn.Module, sequences: Histories, pseudo: list[int], popularity: Tensor, c: Namespace
-) -> Iterator[bool]:
+class SparseTable:
+    """Adam on only the item rows that a batch touches, which must be numbered as `batch.rows`."""
+
+    def __init__(self, model: nn.Module, c: Namespace) -> None:
+        self.model, self.c, self.step = model, c, torch.zeros(())
+        self.tables = [model.items.detach(), torch.zeros_like(model.items), torch.zeros_like(model.items)]
+
+    def gather(self, rows: Tensor) -> None:
+        self.model.items = nn.Parameter(self.tables[0].index_select(0, rows))
+
+    @torch.no_grad()
+    def update(self, rows: Tensor) -> None:
+        parts = [self.model.items, *(table.index_select(0, rows) for table in self.tables[1:])]
+        settings = dict(beta1=BETAS[0], beta2=BETAS[1], lr=self.c.lr, weight_decay=2 * self.c.l2, eps=1e-8)
+        settings |= dict(fused=True, amsgrad=False, maximize=False)
+        adam([parts[0]], [parts[0].grad], [parts[1]], [parts[2]], [], [self.step], **settings)
+        for table, part in zip(self.tables, parts):
+            table.index_copy_(0, rows, part)
+
+
+def steps(model: nn.Module, epoch: Epoch, c: Namespace) -> Iterator[bool]:
     """Yields after every optimizer step, with True at the end of an epoch."""
     tables = [model.items, *getattr(model, "tables", [])]
     others = [p for p in model.parameters() if not any(p is t for t in tables)]
-    groups = [{"params": tables, "weight_decay": 2 * c.l2}, {"params": others}]
-    optimizer = torch.optim.Adam(groups, c.lr, betas=(0.9, 0.98), fused=True)
-    windows = [window(s, c.max_len, p) for s, p in zip(sequences, pseudo)]
-    cumulative = (popularity.double() / popularity.sum()).cumsum(0).numpy()
+    groups = [{"params": tables[c.sparse :], "weight_decay": 2 * c.l2}, {"params": others}]
+    optimizer = torch.optim.Adam(groups, c.lr, betas=BETAS, fused=True)
+    sparse = SparseTable(model, c) if c.sparse else None
     forward = compiled(model, c) if c.compile else model
-    # Workers could hide batch building behind a GPU's work. Repeating one epoch is the best that they could do.
-    ready = list(batches(sequences, windows, cumulative, c)) if c.timer and c.device != "cpu" else None
     while True:
         model.train()
-        for batch in ready or batches(sequences, windows, cumulative, c):
+        for batch in epoch():
+            if sparse:
+                sparse.gather(batch.rows)
             states = forward(batch).flatten(0, 1).index_select(0, batch.real)
-            targets = batch.targets.flatten()[batch.real]
             if c.loss == "softmax":
-                loss = softmax_loss(states, targets, model.items, c.samples)
+                loss = softmax_loss(states, batch.next, model.items, c.samples)
             else:
-                loss = binary_loss(states, targets, model.items, batch.negatives)
+                loss = binary_loss(states, batch.next, model.items, batch.negatives)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+            if sparse:
+                sparse.update(batch.rows)
             yield batch.is_last
 
 
@@ -164,18 +155,22 @@ def add_pseudo_history(histories: Histories, items: int, c: Namespace) -> tuple[
         return histories, pseudo
     model = MODELS["sasrec"](items, c).to(c.device)
     binary = Namespace(**vars(c) | {"loss": "bce"})
-    run = steps(model, backwards, [0] * len(backwards), torch.ones(items), binary)
+    run = steps(model, epochs(backwards, [0] * len(backwards), torch.ones(items), binary), binary)
     for _ in range(c.reverse_epochs):
         while not next(run):
             pass
     model.eval()
-    unknown = ~seen_mask([np.concatenate(backwards)], items, c.device)
+    unknown = torch.full((items,), -torch.inf, device=c.device)
+    unknown[places_of(backwards, c.device)[1]] = 0
     for users in np.array_split(short, len(short) // 256 + 1):
         for r in range(1, c.pseudo + 1):
             known = [histories[u][:-2][::-1] * [1, -1] for u in users]
-            with torch.no_grad():  # The repeated last event stands where the target would.
-                scores = final_scores(model, [np.vstack([h, h[-1]]) for h in known], [0] * len(users), c)
-            best = scores.masked_fill(seen_mask(known, items, c.device) | unknown, -torch.inf).max(1)
+            # The repeated last event stands where the target would.
+            batch = collate([window(np.vstack([h, h[-1]]), c.max_len) for h in known], c.max_len, True, c.device)
+            with torch.no_grad():
+                scores = F.linear(final_queries(model, batch), model.items, unknown)
+            scores[places_of(known, c.device)] = -torch.inf
+            best = scores.max(1)
             for u, item, possible in zip(users, best.indices.tolist(), best.values.isfinite().tolist()):
                 if possible:
                     real = histories[u][pseudo[u] : -2, 1]
@@ -206,55 +201,42 @@ def options() -> Namespace:
     parser.add_argument("--add-back", action="store_true", help="add ln Q(item) of the negative sampler to scores")
     parser.add_argument("--all-windows", action="store_true", help="train on whole histories, not their last window")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
-    parser.add_argument("--timer", action="store_true", help="only time steps: for as many seconds as each input line")
+    parser.add_argument("--sparse", action="store_true", help="update only touched item rows; for timer.py")
+    parser.add_argument("--work", choices=["steps", "ranking", "request"], default="steps", help="for timer.py")
     return parser.parse_args()
 
 
-def time_steps(model: nn.Module, run: Iterator[bool], c: Namespace) -> None:
-    """Warms up and prints a line. Then prints a step's milliseconds for each line of standard input."""
+class Run:
+    """The data and a fresh model."""
 
-    def now() -> float:
-        model.items[0, 0].item()  # Waits for the device.
-        return time.perf_counter()
-
-    # An epoch's last batch has another shape, which is compiled again; a graph is recorded on its second use.
-    for _ in range(3 if c.compile and c.device != "cpu" else int(c.compile)):
-        while not next(run):
-            pass
-    for _ in range(5):
-        next(run)
-    print("ready", flush=True)
-    for seconds in map(float, sys.stdin):
-        started, count = now(), 0
-        while count < 12 or time.perf_counter() - started < seconds:
-            next(run)
-            count += 1
-        print(1e3 * (now() - started) / count, flush=True)
+    def __init__(self, c: Namespace) -> None:
+        torch.manual_seed(c.seed), np.random.seed(c.seed), torch.set_num_threads(c.threads)
+        # Weights that L2 has shrunk to subnormal numbers would be slow.
+        torch.set_flush_denormal(True)
+        self.histories, self.items = read_histories(c.log)
+        train = [h[:-2] for h in self.histories]
+        fit_clips(train, c)
+        counts = torch.bincount(torch.from_numpy(np.concatenate(train)[:, 0]), minlength=self.items)
+        self.pseudo = [0] * len(self.histories)
+        if c.pseudo:
+            self.histories, self.pseudo = add_pseudo_history(self.histories, self.items, c)
+        self.model = MODELS[c.model](self.items, c).to(c.device)
+        popularity = counts.clamp(min=1).float() ** c.popularity
+        self.prior = popularity.log().to(c.device) if c.add_back else None
+        self.epoch = epochs([h[:-2] for h in self.histories], self.pseudo, popularity, c)
 
 
 def main() -> None:
     c = options()
-    torch.manual_seed(c.seed), np.random.seed(c.seed), torch.set_num_threads(c.threads)
-    histories, items = read_histories(c.log)
-    train = [h[:-2] for h in histories]
-    fit_clips(train, c)
-    counts = torch.bincount(torch.from_numpy(np.concatenate(train)[:, 0]), minlength=items)
-    pseudo = [0] * len(histories)
-    if c.pseudo:
-        histories, pseudo = add_pseudo_history(histories, items, c)
-    model = MODELS[c.model](items, c).to(c.device)
-    popularity = counts.clamp(min=1).float() ** c.popularity
-    c.prior = popularity.log().to(c.device) if c.add_back else 0.0
-    run = steps(model, [h[:-2] for h in histories], pseudo, popularity, c)
-
-    if c.timer:
-        return time_steps(model, run, c)
+    run = Run(c)
+    model, stream = run.model, steps(run.model, run.epoch, c)
+    validation = prepare([h[:-1] for h in run.histories], run.pseudo, run.items, c)
     best, started = (-1.0, 0, None), time.perf_counter()
     for epoch in range(1, c.epochs + 1):
-        while not next(run):
+        while not next(stream):
             pass
         if epoch % c.every == 0 or epoch == c.epochs:
-            valid = evaluate(model, [h[:-1] for h in histories], pseudo, c)
+            valid = evaluate(model, validation, run.prior, full=c.loss != "bce")
             print(epoch, round(time.perf_counter() - started), valid, file=sys.stderr, flush=True)
             score = valid["sampled_ndcg@10" if c.loss == "bce" else "full_ndcg@10"]
             if score > best[0]:
@@ -262,7 +244,8 @@ def main() -> None:
             elif epoch - best[1] >= c.patience:
                 break
     model.load_state_dict(best[2])
-    print(json.dumps({"best_epoch": best[1], "epochs": epoch, **evaluate(model, histories, pseudo, c)}))
+    test = evaluate(model, prepare(run.histories, run.pseudo, run.items, c), run.prior)
+    print(json.dumps({"best_epoch": best[1], "epochs": epoch, **test}))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 use std::panic;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{Args, ValueEnum};
+use seqrec::kernels::Instructions;
 use seqrec::{Device, DeviceError, DeviceInfo, Unavailable};
 
 use crate::output::note;
@@ -42,12 +43,27 @@ pub struct ThreadArgs {
     /// How many threads to use [default: one for each core]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// The widest vector instructions that the CPU may use
+    #[arg(long, env = "SEQREC_INSTRUCTIONS", default_value = "widest")]
+    instructions: Limit,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Limit {
+    Widest,
+    Avx2,
+    Portable,
 }
 
 impl ThreadArgs {
     /// Runs `work` inside a pool of the chosen size. From inside the pool, parallel sections need
     /// no hand-over to another thread.
     pub fn install(&self, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+        match self.instructions {
+            Limit::Widest => Instructions::Widest.set(),
+            Limit::Avx2 => Instructions::Avx2.set(),
+            Limit::Portable => Instructions::Portable.set(),
+        }
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.unwrap_or(0).into());
         // The global pool's threads never end. One that has used a graphics driver would clean up
         // after it while the process exits, and Mesa then frees memory twice.

@@ -46,10 +46,12 @@ impl Batch {
     /// Adds a window: the events of `history` at the places `range`, pseudo ones counted.
     pub fn push(&mut self, history: &History, range: Range<usize>) {
         let start = self.items.len();
-        for event in history.iter().skip(range.start).take(range.len()) {
-            self.items.push(event.item);
-            self.times.push(event.time);
-        }
+        let invented = history.pseudo.len();
+        let pseudo = &history.pseudo[range.start.min(invented)..range.end.min(invented)];
+        let real = history.events.iter().skip(range.start.saturating_sub(invented));
+        let events = pseudo.iter().chain(real.take(range.len() - pseudo.len()));
+        self.items.extend(events.clone().map(|event| event.item));
+        self.times.extend(events.map(|event| event.time));
         if self.items.len() > start {
             let pseudo = history.pseudo.len().saturating_sub(range.start);
             self.windows.push(Window { events: start..self.items.len(), pseudo });

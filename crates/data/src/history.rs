@@ -64,16 +64,15 @@ impl ItemSet {
 
     /// The item that has `n` smaller items outside the set, and is outside it too.
     pub(crate) fn nth_outside(&self, n: usize) -> ItemId {
-        let (mut low, mut high) = (0, self.0.len());
-        while low < high {
-            let middle = (low + high) / 2;
-            if self.0[middle].index() - middle <= n {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
+        // A search without branches, since none could be predicted.
+        let is_below = |place: usize| self.0[place].index() - place <= n;
+        let (mut below, mut left) = (0, self.0.len());
+        while left > 1 {
+            let half = left / 2;
+            below = std::hint::select_unpredictable(is_below(below + half), below + half, below);
+            left -= half;
         }
-        ItemId((n + low) as u32)
+        ItemId((n + below + usize::from(left == 1 && is_below(below))) as u32)
     }
 }
 

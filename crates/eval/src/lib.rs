@@ -22,10 +22,9 @@
 
 mod augment;
 mod metrics;
-mod on_device;
-mod on_host;
 mod protocol;
 mod rank;
+mod ranker;
 mod scorer;
 mod top_k;
 

@@ -5,9 +5,11 @@
 //! result is dense Adam's, but for one term: without L2, missed steps all use the first one's
 //! epsilon, which shows only for gradients under about 1e-5.
 
+use burn::tensor::{DType, Device, Tensor, TensorData};
 use rayon::prelude::*;
 
-use crate::simd::{Simd, Vector, Vectors, WithSimd, add_scaled, dispatch, fitted, starts};
+use crate::buffer::{Buffer, prefetch};
+use crate::simd::{Simd, Vector, Vectors, WithSimd, dispatch, fitted};
 
 pub(crate) const BETA1: f64 = 0.9;
 pub(crate) const BETA2: f64 = 0.98;
@@ -121,6 +123,18 @@ impl AdamState {
         self.in_shards(&Work { adam, step, parts: &rows, has_gradient: false });
     }
 
+    /// The weights of some rows, which have caught up, as a matrix on `device`.
+    pub fn rows(&self, rows: &[u32], dims: [usize; 2], device: &Device) -> Tensor<2> {
+        let width = self.width();
+        let row = |&row: &u32| &self.weights[row as usize * width..][..width];
+        let mut values = Buffer::stale(rows.len() * width);
+        for (n, values) in values.chunks_exact_mut(width).enumerate() {
+            prefetch(rows.get(n + 2 * AHEAD).map(row).unwrap_or_default());
+            values.copy_from_slice(row(&rows[n]));
+        }
+        Tensor::from_data(TensorData::from_bytes(values.into_bytes(), dims, DType::F32), device)
+    }
+
     /// Brings every row to where it stands after `step`.
     pub fn catch_up_all(&mut self, adam: &Adam, step: u32) {
         let rows: Vec<u32> = (0..self.steps.len() as u32).collect();
@@ -173,19 +187,30 @@ struct Shard<'a> {
     l2: f32,
 }
 
-/// Replaces a row of the weights and of both moments, a vector at a time.
+/// The vectors that are updated together. An update is a long chain, and theirs overlap.
+const GROUP: usize = 4;
+
+/// How many rows ahead a table is asked for.
+const AHEAD: usize = 6;
+
+/// `update_row!(simd, row, |group, places| ...)` changes a row of the weights and of both moments,
+/// a group of vectors at a time.
 macro_rules! update_row {
-    ($simd:ident, $row:ident, |$old:ident, $at:ident| $new:expr) => {{
+    ($simd:ident, $row:ident, |$group:ident, $places:ident| $change:expr) => {{
         let [weights, first, second] = &mut $row;
         fitted!($simd, weights.len(), |last, lanes| {
-            let $at = last;
-            let $old = load_three($simd, [weights, first, second], $at);
-            let overlapping = $new;
-            for $at in starts(last, lanes) {
-                let $old = load_three($simd, [weights, first, second], $at);
-                store_three($new, [weights, first, second], $at);
+            // From the end, so that the two vectors that overlap are in one group.
+            for highest in (0..=last.div_ceil(lanes)).rev().step_by(GROUP) {
+                let (mut $places, mut $group) = ([0; GROUP], [[$simd.splat(0.0); 3]; GROUP]);
+                for n in 0..GROUP {
+                    $places[n] = last.min(highest.saturating_sub(n) * lanes);
+                    $group[n] = load_three($simd, [weights, first, second], $places[n]);
+                }
+                $change;
+                for n in 0..GROUP {
+                    store_three($group[n], [weights, first, second], $places[n]);
+                }
             }
-            store_three(overlapping, [weights, first, second], last);
         })
     }};
 }
@@ -240,21 +265,30 @@ impl Shard<'_> {
         let mut row = self.row(row);
         if l2 > 0.0 {
             // The penalty is a gradient that follows the weight, so there is no closed form.
-            for missed in taken + 1..=step {
-                let size = adam.size(missed);
-                update_row!(simd, row, |old, _at| advance(old, simd.splat(0.0), l2, size));
-            }
+            update_row!(simd, row, |group, _places| for missed in taken..step {
+                let size = adam.size(missed + 1);
+                for values in &mut group {
+                    *values = advance(*values, simd.splat(0.0), l2, size);
+                }
+            });
             return;
         }
         // Both moments decay geometrically, so the missed updates are one multiple of their ratio.
         let decay = adam.decay(step - taken);
         let rate = (adam.size(taken).coasting - decay.ratio * adam.size(step).coasting) as f32;
         let epsilon = adam.size(taken + 1).epsilon;
-        update_row!(simd, row, |old, _at| {
-            let [weight, first, second] = old;
-            let weight = weight - first * rate / (second.sqrt() + epsilon);
-            [weight, first * decay.first, second * decay.second]
+        update_row!(simd, row, |group, _places| for [weight, first, second] in &mut group {
+            *weight = *weight - *first * rate / (second.sqrt() + epsilon);
+            (*first, *second) = (*first * decay.first, *second * decay.second);
         });
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, row: usize) {
+        if row < self.steps.len() {
+            prefetch(&self.steps[row..=row]);
+            self.tables.iter().for_each(|table| prefetch(&table[row * self.width..][..self.width]));
+        }
     }
 }
 
@@ -270,27 +304,37 @@ impl WithSimd for Shard<'_> {
             .iter()
             .map(|part| part.rows.partition_point(|&row| (row as usize) < start))
             .collect();
-        let mut sum = vec![0.0; width];
+        let mut gradients: Vec<&[f32]> = Vec::with_capacity(parts.len());
         loop {
             let waiting = parts.iter().zip(&cursors).filter_map(|(part, &at)| part.rows.get(at));
             let Some(&next) = waiting.min().filter(|&&row| (row as usize) < end) else { return };
-            let row = next as usize - start;
-            if has_gradient {
-                sum.fill(0.0);
-            }
+            let (row, mut coming) = (next as usize - start, None);
+            gradients.clear();
             for (part, at) in parts.iter().zip(&mut cursors) {
                 if part.rows.get(*at) == Some(&next) {
-                    if has_gradient {
-                        add_scaled(simd, &mut sum, 1.0, &part.values[*at * width..]);
-                    }
+                    gradients.extend(part.values.get(*at * width..(*at + 1) * width));
+                    coming = part.rows.get(*at + AHEAD);
                     *at += 1;
                 }
+            }
+            if let Some(&coming) = coming {
+                self.prefetch(coming as usize - start);
             }
             self.catch_up(simd, row, step - u32::from(has_gradient));
             if has_gradient {
                 self.steps[row] = step;
                 let (mut row, size) = (self.row(row), adam.size(step));
-                update_row!(simd, row, |old, at| advance(old, simd.load(&sum, at), l2, size));
+                update_row!(simd, row, |group, places| {
+                    let mut sums = [simd.splat(0.0); GROUP];
+                    for gradient in &gradients {
+                        for (sum, at) in sums.iter_mut().zip(places) {
+                            *sum = *sum + simd.load(gradient, at);
+                        }
+                    }
+                    for (values, sum) in group.iter_mut().zip(sums) {
+                        *values = advance(*values, sum, l2, size);
+                    }
+                });
             }
         }
     }

@@ -5,9 +5,10 @@
 
 use burn::tensor::Tensor;
 
+use crate::buffer::Buffer;
 use crate::matrix::Matrix;
 use crate::op::{Op, constant};
-use crate::simd::{Simd, Vector, Vectors, fill};
+use crate::simd::{Simd, Vector, Vectors, WithSimd, add_scaled, dispatch, fill};
 
 /// The source of one forward pass's masks. Each call to it stands for the next layer.
 #[derive(Clone, Debug)]
@@ -91,7 +92,7 @@ impl Dropout {
             return x.clone();
         }
         let (mask, values) = (self.mask_at(0, x.cols), x.values());
-        let mut output = vec![0.0; values.len()];
+        let mut output = Buffer::stale(values.len());
         let out = &mut output[..];
         fill!(simd, out, |at| mask.apply(simd.load(values, at), at));
         Matrix::new(output, x.dims())
@@ -100,9 +101,8 @@ impl Dropout {
     /// `x + Drop(branch)`.
     #[inline(always)]
     pub(crate) fn add<S: Simd>(&self, simd: S, x: &Matrix, branch: &Matrix) -> Matrix {
-        assert_eq!(x.dims(), branch.dims(), "a residual branch must keep its input's shape");
         let (mask, kept, branch) = (self.mask_at(0, x.cols), x.values(), branch.values());
-        let mut output = vec![0.0; kept.len()];
+        let mut output = Buffer::stale(kept.len());
         let out = &mut output[..];
         fill!(simd, out, |at| simd.load(kept, at) + mask.apply(simd.load(branch, at), at));
         Matrix::new(output, x.dims())
@@ -128,12 +128,23 @@ impl Mask {
     /// Drops or rescales `values`, which stand at `at`.
     #[inline(always)]
     pub fn apply<S: Simd>(&self, values: Vector<S>, at: usize) -> Vector<S> {
+        self.apply_to_lanes(values, at, values.simd.counting_from(0))
+    }
+
+    /// The same for values that stand these distances after `at`.
+    #[inline(always)]
+    pub fn apply_to_lanes<S: Simd>(
+        &self,
+        values: Vector<S>,
+        at: usize,
+        lanes: S::u32s,
+    ) -> Vector<S> {
         if !self.active {
             return values;
         }
         // Two rounds of xorshift and multiply, with the constants of Wellons's hash prospector.
         let simd = values.simd;
-        let mut x = simd.counting_from(self.counter.wrapping_add(at as u32));
+        let mut x = simd.add_u32s(lanes, simd.splat_u32s(self.counter.wrapping_add(at as u32)));
         x = simd.xor_u32s(x, simd.wrapping_dyn_shr_u32s(x, simd.splat_u32s(16)));
         x = simd.mul_u32s(x, simd.splat_u32s(0x21f0_aaad));
         x = simd.xor_u32s(x, simd.splat_u32s(self.salt));
@@ -177,7 +188,32 @@ impl Op for DropOp {
 
 /// `x + Drop(branch)`.
 pub fn residual(x: Tensor<2>, branch: Tensor<2>, mask: Dropout) -> Tensor<2> {
+    assert_eq!(x.dims(), branch.dims(), "a branch must keep the shape");
     ResidualOp(mask).run(vec![x, branch])
+}
+
+/// `a + b`, of one shape.
+pub fn add(a: Tensor<2>, b: Tensor<2>) -> Tensor<2> {
+    residual(a, b, Dropout::NONE)
+}
+
+/// The same for matrices, in the memory of `b` if it has no other owner.
+pub(crate) fn sum(a: Matrix, b: Matrix) -> Matrix {
+    struct Sum(Matrix, Matrix);
+
+    impl WithSimd for Sum {
+        type Output = Matrix;
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) -> Matrix {
+            let Self(a, mut b) = self;
+            let Some(out) = b.values_mut() else { return Dropout::NONE.add(simd, &a, &b) };
+            add_scaled(simd, out, 1.0, a.values());
+            b
+        }
+    }
+
+    dispatch(Sum(a, b))
 }
 
 pub(crate) struct ResidualOp(pub Dropout);

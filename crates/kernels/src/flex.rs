@@ -5,21 +5,27 @@ use burn::backend::{BackendTensor, DispatchTensorKind, Flex};
 use burn::tensor::{DType, Shape, Tensor};
 
 use crate::bridge::{self, Tuned};
-use crate::host::is_cpu;
 use crate::matrix::Matrix;
 use crate::op::Op;
 use crate::simd::{Simd, WithSimd, dispatch};
-
-/// Whether the tuned kernels can read this tensor.
-pub(crate) fn has_kernel(tensor: &Tensor<2>) -> bool {
-    tensor.dtype() == DType::F32 && !tensor.dims().contains(&0) && is_cpu(&tensor.device())
-}
+use crate::tape;
 
 pub(crate) fn run<O: Op>(op: O, inputs: Vec<Tensor<2>>) -> Tensor<2> {
-    bridge::run::<Flex, _>(inputs, |matrices| {
+    let forward = |matrices: &[Matrix]| {
         let (output, saved) = dispatch(Forward(&op, matrices));
         (output, move |grad| dispatch(Reverse(&op, &saved, grad)))
-    })
+    };
+    if !tape::is_recording() {
+        return bridge::run::<Flex, _>(inputs, forward);
+    }
+    let inputs: Vec<Matrix> = inputs.into_iter().map(matrix_of).collect();
+    let (output, reverse) = forward(&inputs);
+    tape::record(&inputs, &output, Box::new(reverse));
+    bridge::untracked::<Flex>(output)
+}
+
+pub(crate) fn matrix_of(tensor: Tensor<2>) -> Matrix {
+    bridge::unwrap::<Flex>(tensor.into_dispatch().kind, &mut Vec::new())
 }
 
 impl Tuned for Flex {

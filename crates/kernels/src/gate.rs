@@ -2,10 +2,12 @@
 
 use burn::tensor::{Tensor, activation};
 
+use crate::buffer::Buffer;
 use crate::matrix::Matrix;
 use crate::op::{Op, constant, indices};
 use crate::segments::Segments;
-use crate::simd::{Simd, Vectors, dot, fill};
+use crate::simd::{Simd, Vectors, fill};
+use crate::transpose::row_dots;
 
 /// `sigmoid(mean of the logits up to this row, in its sequence) * states`.
 ///
@@ -23,7 +25,7 @@ pub(crate) struct GateOp(pub Segments);
 #[inline(always)]
 fn scale_rows<S: Simd>(simd: S, matrix: &Matrix, factors: &[f32]) -> Matrix {
     let (rows, dim) = (matrix.view(), matrix.cols);
-    let mut output = vec![0.0; matrix.rows * dim];
+    let mut output = Buffer::stale(matrix.rows * dim);
     for (row, out) in output.chunks_exact_mut(dim).enumerate() {
         let (values, factor) = (rows.row(row), factors[row]);
         fill!(simd, out, |at| simd.load(values, at) * factor);
@@ -62,12 +64,13 @@ impl Op for GateOp {
     #[inline(always)]
     fn backward<S: Simd>(&self, simd: S, saved: &Self::Saved, grad: Matrix) -> Vec<Matrix> {
         let (gates, states, grads) = (&saved.0, saved.1.view(), grad.view());
-        let mut of_logits = vec![0.0; gates.len()];
+        // First the gradient of each gate.
+        let mut of_logits = row_dots(simd, gates.len(), (grads, |row| row), (states, |row| row));
         for rows in self.0.iter() {
             let mut from_later = 0.0;
             for (before, row) in rows.enumerate().rev() {
-                let of_gate = dot(simd, grads.row(row), states.row(row));
-                from_later += of_gate * gates[row] * (1.0 - gates[row]) / (before + 1) as f32;
+                from_later +=
+                    of_logits[row] * gates[row] * (1.0 - gates[row]) / (before + 1) as f32;
                 of_logits[row] = from_later;
             }
         }

@@ -1,9 +1,12 @@
 //! Reading tensors back. A device works behind the program, so this is where its failures show.
 
 use std::fmt::Display;
+use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use burn::tensor::{Device, Tensor, TensorData, Transaction};
+
+use crate::matrix::Matrix;
 
 pub(crate) static READ_BACKS: AtomicU64 = AtomicU64::new(0);
 
@@ -48,7 +51,7 @@ pub fn is_cpu(device: &Device) -> bool {
     cpu().is_some_and(|cpu| cpu == device.clone().without_autodiff())
 }
 
-/// A tensor's values, row by row. On the CPU, one that has no other owner is not copied.
+/// A tensor's values, row by row.
 pub fn to_host<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>, DeviceError> {
     if is_cpu(&tensor.device()) {
         return values(tensor.into_data());
@@ -69,4 +72,32 @@ pub fn all_to_host<const D: usize>(tensors: Vec<Tensor<D>>) -> Result<Vec<Vec<f3
 
 fn values(data: TensorData) -> Result<Vec<f32>, DeviceError> {
     data.try_into_vec_as().map_err(DeviceError::of)
+}
+
+/// Values in the host's memory, which may be a tensor's own.
+pub struct HostValues(pub(crate) Matrix);
+
+impl Deref for HostValues {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        self.0.values()
+    }
+}
+
+impl From<Vec<f32>> for HostValues {
+    fn from(values: Vec<f32>) -> Self {
+        let dims = [1, values.len()];
+        Self(Matrix::from_vec(values, dims))
+    }
+}
+
+/// On the CPU nothing is copied.
+pub(crate) fn to_matrix(tensor: Tensor<2>) -> Result<Matrix, DeviceError> {
+    #[cfg(feature = "cpu")]
+    if crate::op::has_cpu_kernel(&tensor) {
+        return Ok(crate::flex::matrix_of(tensor));
+    }
+    let dims = tensor.dims();
+    Ok(Matrix::from_vec(to_host(tensor)?, dims))
 }

@@ -26,6 +26,7 @@
 mod adam;
 mod attention;
 mod bridge;
+mod buffer;
 mod dropout;
 #[cfg(feature = "cpu")]
 mod flex;
@@ -33,33 +34,40 @@ mod gate;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 mod host;
+mod instructions;
 mod linear;
 mod lookup;
 mod loss;
 mod matrix;
+mod multiply;
 mod norm;
 mod op;
 mod product;
+mod rank;
 mod resident;
 mod segments;
 mod simd;
+mod tape;
 #[cfg(test)]
 mod tests;
 mod traffic;
+mod transpose;
 mod window;
 
 pub use adam::{Adam, AdamState, RowGradient};
 pub use attention::{Attention, PairBuckets};
-pub use dropout::{Dropout, Noise, dropout, residual};
+pub use dropout::{Dropout, Noise, add, dropout, residual};
 pub use gate::prefix_gate;
-pub use host::{DeviceError, all_to_host, cpu, is_cpu, to_host};
+pub use host::{DeviceError, HostValues, all_to_host, cpu, is_cpu, to_host};
+pub use instructions::Instructions;
 pub use linear::{Activation, linear};
 pub use lookup::lookup;
 pub use loss::{binary_cross_entropy, pair_scores};
+pub use multiply::multiply;
 pub use norm::{layer_norm, residual_norm};
-pub use resident::{
-    ResidentAdam, ResidentParameter, ResidentTable, ScoredRows, resident_adam, resident_table,
-};
+pub use rank::{RankedTable, ScoredRows, ranked_table};
+pub use resident::{ResidentAdam, ResidentParameter, resident_adam};
 pub use segments::Segments;
+pub use tape::{constant, is_tracked, on_tape};
 pub use traffic::{Traffic, use_plain_definitions};
 pub use window::{Window, WindowShape, window_embedding};

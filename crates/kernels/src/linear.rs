@@ -2,14 +2,16 @@
 
 use burn::tensor::{Tensor, activation};
 
+use crate::buffer::Buffer;
 use crate::dropout::Dropout;
 use crate::matrix::{Matrix, View, blocks};
 use crate::op::Op;
-use crate::product::{Target, product};
+use crate::product::{Target, Weights, transposed_product};
 use crate::simd::{Simd, Vector, Vectors, fill};
+use crate::transpose::{space_to_transpose, transposed};
 
 /// Rows that are finished together, while they are in the first-level cache.
-const BLOCK_ROWS: usize = 48;
+const BLOCK_ROWS: usize = 96;
 
 /// The function that follows a linear layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,17 +105,25 @@ impl Op for LinearOp {
         let (x, weight) = (inputs[0].view(), inputs[1].view());
         let bias = inputs.get(2).map(Matrix::values);
         let width = weight.cols;
-        let mut output = vec![0.0; x.rows * width];
+        let weight = Weights::new(simd, weight);
+        // With room for a last whole vector: narrower ones round differently, and which values met
+        // them would depend on the batch.
+        let mut output = Buffer::stale(x.rows * width + S::LANES);
         for rows in blocks(x.rows, BLOCK_ROWS) {
-            let out = &mut output[rows.start * width..rows.end * width];
-            let target = Target::overwrite(out, width).plus_row(bias);
-            product(simd, x.only_rows(rows.clone()), weight, target);
+            let out = &mut output[rows.start * width..];
+            weight.multiply(
+                simd,
+                x.only_rows(rows.clone()),
+                Target::overwrite(out, width).plus_row(bias),
+            );
             if !self.is_affine() {
                 let mask = self.dropout.mask_at(rows.start, width);
-                fill!(simd, out, |at| mask.apply(self.activation.apply(simd.load(out, at)), at));
+                for at in (0..rows.len() * width).step_by(S::LANES) {
+                    mask.apply(self.activation.apply(simd.load(out, at)), at).store(out, at);
+                }
             }
         }
-        let output = Matrix::new(output, [x.rows, width]);
+        let output = Matrix::new(output.truncated(x.rows * width), [x.rows, width]);
         let kept = (!self.is_affine()).then(|| output.clone());
         (output, Saved { x: inputs[0].clone(), weight: inputs[1].clone(), output: kept })
     }
@@ -123,14 +133,12 @@ impl Op for LinearOp {
         let (x, grad) = (saved.x.view(), grad.values());
         let output = saved.output.as_ref().map(Matrix::values);
         let [inputs, width] = saved.weight.dims();
-        let mut transposed = vec![0.0; width * inputs];
-        saved.weight.view().transpose_into(&mut transposed, inputs);
-        let transposed = View::new(&transposed, inputs);
+        let mut space = space_to_transpose([inputs, width]);
+        let transposed = Weights::new(simd, transposed(simd, saved.weight.view(), &mut space));
 
-        let mut of_x = vec![0.0; x.rows * inputs];
-        let mut of_weight = vec![0.0; inputs * width];
-        let mut of_bias = vec![0.0; width];
-        let mut scratch = vec![0.0; output.map_or(0, |_| BLOCK_ROWS * width)];
+        let mut of_x = Buffer::stale(x.rows * inputs);
+        let (mut of_weight, mut of_bias) = (Buffer::zeros(inputs * width), Buffer::zeros(width));
+        let mut scratch = Buffer::stale(output.map_or(0, |_| BLOCK_ROWS * width));
         for rows in blocks(x.rows, BLOCK_ROWS) {
             let span = rows.start * width..rows.end * width;
             let mut grad = &grad[span.clone()];
@@ -145,9 +153,9 @@ impl Op for LinearOp {
             }
             let grad = View::new(grad, width);
             let target = Target::overwrite(&mut of_x[rows.start * inputs..], inputs);
-            product(simd, grad, transposed, target);
-            let x = x.only_rows(rows).transposed();
-            product(simd, x, grad, Target::accumulate(&mut of_weight, width));
+            transposed.multiply(simd, grad, target);
+            let target = Target::accumulate(&mut of_weight, width);
+            transposed_product(simd, x.only_rows(rows), grad, target);
             if self.has_bias {
                 add_column_sums(simd, &mut of_bias, grad.values);
             }
@@ -162,7 +170,7 @@ impl Op for LinearOp {
 
 /// Adds every row of `rows` to `sums`.
 #[inline(always)]
-pub(crate) fn add_column_sums<S: Simd>(simd: S, sums: &mut [f32], rows: &[f32]) {
+fn add_column_sums<S: Simd>(simd: S, sums: &mut [f32], rows: &[f32]) {
     let width = sums.len();
     fill!(simd, sums, |at| {
         let mut sum = simd.load(sums, at);

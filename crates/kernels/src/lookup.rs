@@ -1,9 +1,13 @@
 //! Reading rows of a table.
 
+use std::ops::Range;
+
 use burn::tensor::Tensor;
 
-use crate::matrix::Matrix;
+use crate::buffer::Buffer;
+use crate::matrix::{Matrix, View};
 use crate::op::{Op, constant, indices};
+use crate::product::{Target, product};
 use crate::simd::{Simd, Vectors, add_scaled, fill};
 
 /// `scale * table[row]` for each of `rows`.
@@ -29,6 +33,16 @@ impl RowMix {
     fn outputs(&self) -> impl Iterator<Item = (usize, &[f32])> {
         self.first_rows.iter().map(|&row| row as usize).zip(self.weights.chunks_exact(self.taps))
     }
+
+    /// Neighbouring outputs that read the same rows, the first of those, and their weights.
+    #[inline(always)]
+    fn stretches(&self) -> impl Iterator<Item = (Range<usize>, usize, View<'_>)> {
+        let (weights, mut end) = (View::new(&self.weights, self.taps), 0);
+        self.first_rows.chunk_by(u32::eq).map(move |rows| {
+            end += rows.len();
+            (end - rows.len()..end, rows[0] as usize, weights.only_rows(end - rows.len()..end))
+        })
+    }
 }
 
 impl Op for RowMix {
@@ -47,26 +61,37 @@ impl Op for RowMix {
     #[inline(always)]
     fn forward<S: Simd>(&self, simd: S, inputs: &[Matrix]) -> (Matrix, [usize; 2]) {
         let (table, dim) = (inputs[0].values(), inputs[0].cols);
-        let mut output = vec![0.0; self.first_rows.len() * dim];
-        for (out, (first, weights)) in output.chunks_exact_mut(dim).zip(self.outputs()) {
-            let rows = &table[first * dim..(first + self.taps) * dim];
-            fill!(simd, out, |at| {
-                let mut sum = simd.splat(0.0);
-                for (tap, &weight) in weights.iter().enumerate() {
-                    sum = simd.load(rows, tap * dim + at).mul_add(simd.splat(weight), sum);
-                }
-                sum
-            });
+        let mut output = Buffer::stale(self.first_rows.len() * dim);
+        if self.taps == 1 {
+            for (out, (row, weight)) in output.chunks_exact_mut(dim).zip(self.outputs()) {
+                let row = &table[row * dim..][..dim];
+                fill!(simd, out, |at| simd.load(row, at) * weight[0]);
+            }
+        } else {
+            for (outputs, first, weights) in self.stretches() {
+                let rows = View::new(&table[first * dim..(first + self.taps) * dim], dim);
+                product(
+                    simd,
+                    weights,
+                    rows,
+                    Target::overwrite(&mut output[outputs.start * dim..], dim),
+                );
+            }
         }
         (Matrix::new(output, [self.first_rows.len(), dim]), inputs[0].dims())
     }
 
     #[inline(always)]
     fn backward<S: Simd>(&self, simd: S, &[rows, dim]: &[usize; 2], grad: Matrix) -> Vec<Matrix> {
-        let mut of_table = vec![0.0; rows * dim];
-        for (grad, (first, weights)) in grad.values().chunks_exact(dim).zip(self.outputs()) {
-            for (tap, &weight) in weights.iter().enumerate() {
-                add_scaled(simd, &mut of_table[(first + tap) * dim..][..dim], weight, grad);
+        let mut of_table = Buffer::zeros(rows * dim);
+        if self.taps == 1 {
+            for (grad, (row, weight)) in grad.values().chunks_exact(dim).zip(self.outputs()) {
+                add_scaled(simd, &mut of_table[row * dim..][..dim], weight[0], grad);
+            }
+        } else {
+            for (outputs, first, weights) in self.stretches() {
+                let target = Target::accumulate(&mut of_table[first * dim..], dim);
+                product(simd, weights.transposed(), grad.view().only_rows(outputs), target);
             }
         }
         vec![Matrix::new(of_table, [rows, dim])]

@@ -2,9 +2,11 @@
 
 use burn::tensor::{Tensor, activation};
 
+use crate::buffer::Buffer;
 use crate::matrix::Matrix;
 use crate::op::{Op, constant, indices};
-use crate::simd::{Simd, add_scaled, dot};
+use crate::simd::{MAX_LANES, Simd, Vectors, add_scaled, fill};
+use crate::transpose::row_dots;
 
 /// The dot product of each query with its own few rows of a table.
 ///
@@ -39,26 +41,34 @@ impl Op for PairScores {
     #[inline(always)]
     fn forward<S: Simd>(&self, simd: S, inputs: &[Matrix]) -> (Matrix, Self::Saved) {
         let (queries, table) = (inputs[0].view(), inputs[1].view());
-        let mut scores = Vec::with_capacity(self.rows.len());
-        for (event, rows) in self.rows.chunks_exact(self.count).enumerate() {
-            for &row in rows {
-                scores.push(dot(simd, queries.row(event), table.row(row as usize)));
-            }
-        }
+        let events = (queries, |pair| (pair as u32 / self.count as u32) as usize);
+        let scores =
+            row_dots(simd, self.rows.len(), events, (table, |pair| self.rows[pair] as usize));
         (Matrix::new(scores, [queries.rows, self.count]), [inputs[0].clone(), inputs[1].clone()])
     }
 
     #[inline(always)]
     fn backward<S: Simd>(&self, simd: S, saved: &Self::Saved, grad: Matrix) -> Vec<Matrix> {
         let (queries, table, dim) = (saved[0].view(), saved[1].view(), saved[0].cols);
-        let mut of_queries = vec![0.0; queries.rows * dim];
-        let mut of_table = vec![0.0; table.rows * dim];
+        let mut of_queries = Buffer::stale(queries.rows * dim);
+        let mut of_table = Buffer::zeros(table.rows * dim);
         let grad = grad.view();
         for (event, rows) in self.rows.chunks_exact(self.count).enumerate() {
-            for (&row, &grad) in rows.iter().zip(grad.row(event)) {
-                let row = row as usize;
-                add_scaled(simd, &mut of_queries[event * dim..][..dim], grad, table.row(row));
-                add_scaled(simd, &mut of_table[row * dim..][..dim], grad, queries.row(event));
+            let (out, grads) = (&mut of_queries[event * dim..][..dim], grad.row(event));
+            fill!(simd, out, |at| {
+                let mut sum = simd.splat(0.0);
+                for (&row, &grad) in rows.iter().zip(grads) {
+                    sum = simd.load(table.row(row as usize), at).mul_add(simd.splat(grad), sum);
+                }
+                sum
+            });
+            for (&row, &grad) in rows.iter().zip(grads) {
+                add_scaled(
+                    simd,
+                    &mut of_table[row as usize * dim..][..dim],
+                    grad,
+                    queries.row(event),
+                );
             }
         }
         vec![Matrix::new(of_queries, saved[0].dims()), Matrix::new(of_table, saved[1].dims())]
@@ -98,25 +108,37 @@ impl Op for BinaryLoss {
     }
 
     #[inline(always)]
-    fn forward<S: Simd>(&self, _: S, inputs: &[Matrix]) -> (Matrix, Matrix) {
-        let scores = &inputs[0];
-        let mut loss = 0.0;
-        let mut slopes = Vec::with_capacity(self.weights.len());
-        for ((score, weight), sign) in
-            scores.values().iter().zip(&self.weights).zip(signs(scores.cols))
+    fn forward<S: Simd>(&self, simd: S, inputs: &[Matrix]) -> (Matrix, Matrix) {
+        let (scores, count) = (&inputs[0], self.weights.len());
+        // Padded to whole vectors, with no weight. The weights carry the signs.
+        let [mut logits, mut slopes] = [(); 2].map(|()| Buffer::zeros(count + MAX_LANES));
+        let terms = scores.values().iter().zip(&self.weights).zip(signs(scores.cols));
+        for ((logit, slope), ((score, weight), sign)) in
+            logits.iter_mut().zip(&mut *slopes).zip(terms)
         {
-            // In this form no logit overflows the exponential.
-            let x = sign * score;
-            let small = (-x.abs()).exp();
-            loss += f64::from(weight * (x.max(0.0) + (1.0 + small).ln()));
-            slopes.push(weight * sign * if x < 0.0 { small } else { 1.0 } / (1.0 + small));
+            (*logit, *slope) = (sign * score, sign * weight);
         }
-        (Matrix::new(vec![loss as f32], [1, 1]), Matrix::new(slopes, scores.dims()))
+        let mut loss = 0.0;
+        for at in (0..count).step_by(S::LANES) {
+            let (x, weight) = (simd.load(&logits, at), simd.load(&slopes, at));
+            // In this form no logit overflows the exponential.
+            let small = (x.abs() * -1.0).exp_of_negative();
+            let softplus = (x + x.abs()) * 0.5 + small.ln_1p_of_fraction();
+            loss += f64::from((weight.abs() * softplus).sum());
+            (weight * x.if_at_most(0.0, small, simd.splat(1.0)) / (small + 1.0))
+                .store(&mut slopes, at);
+        }
+        let mut output = Buffer::stale(1);
+        output[0] = loss as f32;
+        (Matrix::new(output, [1, 1]), Matrix::new(slopes.truncated(count), scores.dims()))
     }
 
     #[inline(always)]
-    fn backward<S: Simd>(&self, _: S, slopes: &Matrix, grad: Matrix) -> Vec<Matrix> {
-        let grad = grad.values()[0];
-        vec![Matrix::new(slopes.values().iter().map(|slope| slope * grad).collect(), slopes.dims())]
+    fn backward<S: Simd>(&self, simd: S, slopes: &Matrix, grad: Matrix) -> Vec<Matrix> {
+        let (values, grad) = (slopes.values(), grad.values()[0]);
+        let mut of_scores = Buffer::stale(values.len());
+        let out = &mut of_scores[..];
+        fill!(simd, out, |at| simd.load(values, at) * grad);
+        vec![Matrix::new(of_scores, slopes.dims())]
     }
 }

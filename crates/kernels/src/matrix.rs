@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use burn::tensor::Bytes;
 
+use crate::buffer::Buffer;
+
 /// A row-major `f32` matrix that shares its memory with a tensor.
 #[derive(Clone)]
 pub(crate) struct Matrix {
@@ -16,7 +18,12 @@ pub(crate) struct Matrix {
 }
 
 impl Matrix {
-    pub fn new(values: Vec<f32>, [rows, cols]: [usize; 2]) -> Self {
+    pub fn new(values: Buffer, [rows, cols]: [usize; 2]) -> Self {
+        assert_eq!(values.len(), rows * cols);
+        Self { bytes: Arc::new(values.into_bytes()), start: 0, rows, cols }
+    }
+
+    pub fn from_vec(values: Vec<f32>, [rows, cols]: [usize; 2]) -> Self {
         assert_eq!(values.len(), rows * cols);
         Self { bytes: Arc::new(Bytes::from_elems(values)), start: 0, rows, cols }
     }
@@ -27,6 +34,12 @@ impl Matrix {
 
     pub fn values(&self) -> &[f32] {
         &bytemuck::cast_slice(&self.bytes)[self.start..][..self.rows * self.cols]
+    }
+
+    /// The values, unless they are shared.
+    pub fn values_mut(&mut self) -> Option<&mut [f32]> {
+        let values: &mut [f32] = bytemuck::cast_slice_mut(Arc::get_mut(&mut self.bytes)?);
+        Some(&mut values[self.start..][..self.rows * self.cols])
     }
 
     pub fn view(&self) -> View<'_> {
@@ -71,23 +84,6 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn row(self, row: usize) -> &'a [f32] {
         &self.values[row * self.row_step..][..self.cols]
-    }
-
-    /// Writes the transpose into `out`, whose rows are `step` apart.
-    pub fn transpose_into(self, out: &mut [f32], step: usize) {
-        // Four rows at a time turn into stores of whole vectors.
-        let in_fours = self.rows - self.rows % 4;
-        for first in (0..in_fours).step_by(4) {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|n| self.row(first + n));
-            for (col, out) in out.chunks_exact_mut(step).take(self.cols).enumerate() {
-                out[first..first + 4].copy_from_slice(&[a[col], b[col], c[col], d[col]]);
-            }
-        }
-        for row in in_fours..self.rows {
-            for (out, &value) in out.chunks_exact_mut(step).zip(self.row(row)) {
-                out[row] = value;
-            }
-        }
     }
 }
 

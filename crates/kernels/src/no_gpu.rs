@@ -2,7 +2,7 @@
 
 use burn::tensor::{Device, Tensor};
 
-use crate::{ResidentAdam, ResidentParameter, ResidentTable};
+use crate::{RankedTable, ResidentAdam, ResidentParameter};
 
 pub(crate) trait Kernel {}
 
@@ -22,6 +22,6 @@ pub(crate) fn resident_adam(_: &Device, _: &[ResidentParameter]) -> Option<Box<d
     None
 }
 
-pub(crate) fn resident_table(_: &Tensor<2>, _: Option<&[f32]>) -> Option<Box<dyn ResidentTable>> {
+pub(crate) fn ranked_table(_: &Tensor<2>, _: Option<&[f32]>) -> Option<Box<dyn RankedTable>> {
     None
 }

@@ -1,8 +1,9 @@
 //! What every op provides, and the choice between its definition and its kernels.
 
-use burn::tensor::{Int, Tensor, TensorData};
+use burn::tensor::{DType, Int, Tensor, TensorData};
 
 use crate::gpu;
+use crate::host::is_cpu;
 use crate::matrix::Matrix;
 use crate::simd::Simd;
 
@@ -26,7 +27,7 @@ pub(crate) trait Op: gpu::Kernel + Send + Sync + 'static {
         Self: Sized,
     {
         #[cfg(feature = "cpu")]
-        if inputs.iter().all(crate::flex::has_kernel) {
+        if inputs.iter().all(has_cpu_kernel) {
             return crate::flex::run(self, inputs);
         }
         #[cfg(feature = "gpu")]
@@ -35,6 +36,11 @@ pub(crate) trait Op: gpu::Kernel + Send + Sync + 'static {
         }
         self.plain(&inputs)
     }
+}
+
+/// Whether the CPU kernels can read this tensor.
+pub(crate) fn has_cpu_kernel(tensor: &Tensor<2>) -> bool {
+    tensor.dtype() == DType::F32 && !tensor.dims().contains(&0) && is_cpu(&tensor.device())
 }
 
 /// Host values as a tensor with the device and precision of `like`.

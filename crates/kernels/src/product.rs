@@ -8,8 +8,12 @@
 
 #![allow(unsafe_code)]
 
-use crate::matrix::View;
-use crate::simd::{Simd, Vectors};
+use std::ops::Range;
+
+use crate::buffer::Buffer;
+use crate::matrix::{View, blocks};
+use crate::simd::{MAX_LANES, Simd, Vectors};
+use crate::transpose::{RowGroup, space_to_transpose, totals, transposed};
 
 /// Where a product goes: rows that are `step` apart.
 pub(crate) struct Target<'a> {
@@ -41,6 +45,30 @@ impl<'a> Target<'a> {
     pub fn plus_row(self, row: Option<&'a [f32]>) -> Self {
         Self { addend: row.map_or(self.addend, Addend::Row), ..self }
     }
+
+    /// Takes the first `cols` columns of a product, if there are any.
+    #[inline(always)]
+    fn put_product<S: Simd>(&mut self, simd: S, left: View, right: View, cols: usize) {
+        if cols > 0 {
+            let target = Target { values: self.values, ..*self };
+            product(simd, left, right.block(0..right.rows, 0..cols), target);
+        }
+    }
+
+    /// Takes one column's values, from the row `first` down.
+    #[inline(never)]
+    fn put_column(&mut self, col: usize, first: usize, values: &[f32]) {
+        let (step, out) = (self.step, &mut self.values[first * self.step + col..]);
+        let values = values.iter().enumerate();
+        match self.addend {
+            Addend::Nothing => values.for_each(|(row, value)| out[row * step] = *value),
+            Addend::OldValues => values.for_each(|(row, value)| out[row * step] += value),
+            Addend::Row(added) => {
+                let added = added[col];
+                values.for_each(|(row, value)| out[row * step] = value + added);
+            }
+        }
+    }
 }
 
 /// Writes or adds `left * right` to `target`. Only `left` may be transposed.
@@ -60,20 +88,25 @@ pub(crate) fn product<S: Simd>(simd: S, left: View, right: View, target: Target)
         || {
             let mut operands = Operands { left, right, target };
             // The tests' emulated 16 lanes are to take AVX-512's tiles too.
-            let widest = if S::REGISTER_COUNT >= 32 || S::LANES == 16 { 4 } else { 3 };
+            let has_32_registers = S::REGISTER_COUNT >= 32 || S::LANES == 16;
             let (mut col, mut remaining) = (0, cols.div_ceil(S::LANES));
             while remaining > 0 {
                 // The last vector overlaps its neighbour, so the two must share a panel.
-                let vectors =
-                    if remaining == widest + 1 { widest - 1 } else { remaining.min(widest) };
+                let vectors = match remaining {
+                    ..=3 => remaining,
+                    _ if !has_32_registers => 2,
+                    5 | 6 => 3,
+                    _ => 4,
+                };
                 // SAFETY: the assertions above are what `panel` requires.
                 unsafe {
                     match vectors {
-                        1 => operands.panel::<S, 6, 1>(simd, col),
+                        1 => operands.panel::<S, 8, 1>(simd, col),
+                        2 if has_32_registers => operands.panel::<S, 8, 2>(simd, col),
                         2 => operands.panel::<S, 6, 2>(simd, col),
+                        3 if has_32_registers => operands.panel::<S, 8, 3>(simd, col),
                         // Four rows would need all 16 of AVX2's registers, and then one spills.
-                        3 if widest == 3 => operands.panel::<S, 3, 3>(simd, col),
-                        3 => operands.panel::<S, 6, 3>(simd, col),
+                        3 => operands.panel::<S, 3, 3>(simd, col),
                         _ => operands.panel::<S, 6, 4>(simd, col),
                     }
                 }
@@ -84,22 +117,84 @@ pub(crate) fn product<S: Simd>(simd: S, left: View, right: View, target: Target)
     );
 }
 
+/// The columns beyond the last whole vector, if they are so few, as 2 of 50 are, that a vector for
+/// them would be mostly waste.
+#[inline(always)]
+fn spare_columns<S: Simd>(cols: usize) -> Option<Range<usize>> {
+    let spare = cols % S::LANES;
+    (spare > 0 && 4 * spare <= S::LANES).then_some(cols - spare..cols)
+}
+
+/// The right side of many products, such as a layer's weights.
+pub(crate) struct Weights<'a> {
+    matrix: View<'a>,
+    /// The spare columns, and their values as rows. They are computed as dot products.
+    spare: Option<(Range<usize>, Buffer)>,
+}
+
+impl<'a> Weights<'a> {
+    #[inline(always)]
+    pub fn new<S: Simd>(_: S, matrix: View<'a>) -> Self {
+        let spare =
+            spare_columns::<S>(matrix.cols).filter(|_| matrix.rows >= S::LANES).map(|cols| {
+                let mut values = Buffer::stale(cols.len() * matrix.rows);
+                for (col, values) in cols.clone().zip(values.chunks_exact_mut(matrix.rows)) {
+                    for (row, value) in values.iter_mut().enumerate() {
+                        *value = matrix.row(row)[col];
+                    }
+                }
+                (cols, values)
+            });
+        Self { matrix, spare }
+    }
+
+    /// Writes or adds `left * self` to `target`.
+    #[inline(always)]
+    pub fn multiply<S: Simd>(&self, simd: S, left: View, mut target: Target) {
+        let Some((cols, values)) = &self.spare else {
+            return product(simd, left, self.matrix, target);
+        };
+        target.put_product(simd, left, self.matrix, cols.start);
+        let mut results = [0.0; MAX_LANES];
+        for group in blocks(left.rows, S::LANES) {
+            let rows = RowGroup::new(simd, left, group.clone(), |row| row);
+            for (col, column) in cols.clone().zip(values.chunks_exact(left.cols)) {
+                totals!(simd, left.cols, |lane, at| rows.load(lane, at) * simd.load(column, at))
+                    .store(&mut results, 0);
+                target.put_column(col, group.start, &results[..group.len()]);
+            }
+        }
+    }
+}
+
+/// Writes or adds `left^T * right` to `target`. Spare columns are computed as rows.
+#[inline(always)]
+pub(crate) fn transposed_product<S: Simd>(simd: S, left: View, right: View, mut target: Target) {
+    let Some(cols) = spare_columns::<S>(right.cols).filter(|_| left.cols >= S::LANES) else {
+        return product(simd, left.transposed(), right, target);
+    };
+    target.put_product(simd, left.transposed(), right, cols.start);
+    let mut result = Buffer::stale(cols.len() * left.cols);
+    let columns = right.block(0..right.rows, cols.clone()).transposed();
+    product(simd, columns, left, Target::overwrite(&mut result, left.cols));
+    for (col, values) in cols.zip(result.chunks_exact(left.cols)) {
+        target.put_column(col, 0, values);
+    }
+}
+
 /// Pads a product with fewer columns than a vector has lanes.
-fn narrow_product<S: Simd>(simd: S, left: View, right: View, target: Target) {
-    let mut wide = vec![0.0; right.rows * S::LANES];
+fn narrow_product<S: Simd>(simd: S, left: View, right: View, mut target: Target) {
+    let mut wide = Buffer::zeros(right.rows * S::LANES);
     for (row, wide) in wide.chunks_exact_mut(S::LANES).enumerate() {
         wide.iter_mut().zip(right.row(row)).for_each(|(wide, value)| *wide = *value);
     }
-    let mut result = vec![0.0; left.rows * S::LANES];
+    let mut result = Buffer::stale(left.rows * S::LANES);
     product(simd, left, View::new(&wide, S::LANES), Target::overwrite(&mut result, S::LANES));
-    for (out, result) in target.values.chunks_mut(target.step).zip(result.chunks_exact(S::LANES)) {
-        for (col, (out, value)) in out[..right.cols].iter_mut().zip(result).enumerate() {
-            *out = match target.addend {
-                Addend::Nothing => *value,
-                Addend::OldValues => value + *out,
-                Addend::Row(row) => value + row[col],
-            };
-        }
+    let mut space = space_to_transpose([left.rows, right.cols]);
+    let result = View::new(&result, S::LANES).block(0..left.rows, 0..right.cols);
+    let columns = transposed(simd, result, &mut space);
+    for col in 0..right.cols {
+        target.put_column(col, 0, columns.row(col));
     }
 }
 
@@ -110,69 +205,91 @@ struct Operands<'a> {
 }
 
 impl Operands<'_> {
-    /// Computes `VECTORS` vectors of columns from `col` on, in tiles of `ROWS` rows that stay in
-    /// registers.
+    /// Computes `VECTORS` vectors of columns from `col` on, in tiles of up to `ROWS` rows.
     ///
     /// # Safety
     /// The matrices and the added row must lie inside their slices, and `right` must be at least
     /// a vector wide.
     #[inline(always)]
-    #[allow(clippy::needless_range_loop)]
     unsafe fn panel<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         simd: S,
         col: usize,
     ) {
+        let last = (col + (VECTORS - 1) * S::LANES).min(self.right.cols - S::LANES);
+        let mut first = 0;
+        while first < self.left.rows {
+            // SAFETY: as for this function, and `first` is a row.
+            first += unsafe {
+                match self.left.rows - first {
+                    ..=2 => self.tile::<S, 2, VECTORS>(simd, first, [col, last]),
+                    3 | 4 if ROWS > 4 => self.tile::<S, 4, VECTORS>(simd, first, [col, last]),
+                    _ => self.tile::<S, ROWS, VECTORS>(simd, first, [col, last]),
+                }
+            };
+        }
+    }
+
+    /// Computes `ROWS` rows from `first` on, in registers, and returns their number. The vectors
+    /// follow one another from `col` on, but the last one starts at `last`.
+    ///
+    /// # Safety
+    /// As for [`Self::panel`], and every vector must end by `right.cols`.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "only indexed loops keep a tile in registers")]
+    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        [col, last]: [usize; 2],
+    ) -> usize {
         let Self { left, right, target } = self;
-        let mut cols = [0; VECTORS];
-        for v in 0..VECTORS {
+        let mut cols = [last; VECTORS];
+        for v in 0..VECTORS - 1 {
             cols[v] = col + v * S::LANES;
         }
-        cols[VECTORS - 1] = cols[VECTORS - 1].min(right.cols - S::LANES);
-
-        for first in (0..left.rows).step_by(ROWS) {
-            // A short last tile repeats its last row, and stores it once.
-            let mut rows = [left.values.as_ptr(); ROWS];
-            for r in 0..ROWS {
-                rows[r] = rows[r].wrapping_add((first + r).min(left.rows - 1) * left.row_step);
-            }
-            let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
-            // SAFETY: rows are below `left.rows`, `k` is below the inner size, and every vector
-            // ends by `right.cols`, so each access is inside a matrix that the caller vouches for.
-            unsafe {
-                let mut from_right = [simd.splat_f32s(0.0); VECTORS];
-                for k in 0..left.cols {
-                    let row = right.values.as_ptr().add(k * right.row_step);
-                    for v in 0..VECTORS {
-                        from_right[v] = row.add(cols[v]).cast::<S::f32s>().read_unaligned();
-                    }
-                    for r in 0..ROWS {
-                        let factor = simd.splat_f32s(*rows[r].add(k * left.col_step));
-                        for v in 0..VECTORS {
-                            sums[r][v] = simd.mul_add_e_f32s(factor, from_right[v], sums[r][v]);
-                        }
-                    }
+        // A short tile repeats its last row, and stores it once.
+        let mut rows = [left.values.as_ptr(); ROWS];
+        for r in 0..ROWS {
+            rows[r] = rows[r].wrapping_add((first + r).min(left.rows - 1) * left.row_step);
+        }
+        let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
+        // SAFETY: rows are below `left.rows`, `k` is below the inner size, and every vector
+        // ends by `right.cols`, so each access is inside a matrix that the caller vouches for.
+        unsafe {
+            let mut from_right = [simd.splat_f32s(0.0); VECTORS];
+            for k in 0..left.cols {
+                let row = right.values.as_ptr().add(k * right.row_step);
+                for v in 0..VECTORS {
+                    from_right[v] = row.add(cols[v]).cast::<S::f32s>().read_unaligned();
                 }
                 for r in 0..ROWS {
-                    if first + r < left.rows {
-                        let out = target.values.as_mut_ptr().add((first + r) * target.step);
-                        let addend = match target.addend {
-                            Addend::Nothing => None,
-                            Addend::OldValues => Some(out.cast_const()),
-                            Addend::Row(row) => Some(row.as_ptr()),
-                        };
-                        if let Some(addend) = addend {
-                            for v in 0..VECTORS {
-                                let lanes = addend.add(cols[v]).cast::<S::f32s>().read_unaligned();
-                                sums[r][v] = simd.add_f32s(sums[r][v], lanes);
-                            }
-                        }
+                    let factor = simd.splat_f32s(*rows[r].add(k * left.col_step));
+                    for v in 0..VECTORS {
+                        sums[r][v] = simd.mul_add_e_f32s(factor, from_right[v], sums[r][v]);
+                    }
+                }
+            }
+            for r in 0..ROWS {
+                if first + r < left.rows {
+                    let out = target.values.as_mut_ptr().add((first + r) * target.step);
+                    let addend = match target.addend {
+                        Addend::Nothing => None,
+                        Addend::OldValues => Some(out.cast_const()),
+                        Addend::Row(row) => Some(row.as_ptr()),
+                    };
+                    if let Some(addend) = addend {
                         for v in 0..VECTORS {
-                            out.add(cols[v]).cast::<S::f32s>().write_unaligned(sums[r][v]);
+                            let lanes = addend.add(cols[v]).cast::<S::f32s>().read_unaligned();
+                            sums[r][v] = simd.add_f32s(sums[r][v], lanes);
                         }
+                    }
+                    for v in 0..VECTORS {
+                        out.add(cols[v]).cast::<S::f32s>().write_unaligned(sums[r][v]);
                     }
                 }
             }
         }
+        ROWS
     }
 }

@@ -1,8 +1,6 @@
-//! State that stays on a GPU from one call to the next.
+//! Adam's state, when it stays on a GPU from one call to the next.
 //!
-//! On other devices the constructors return `None`, and callers do the same work on the host.
-
-use std::fmt::Debug;
+//! On other devices the constructor returns `None`, and callers do the same work on the host.
 
 use burn::tensor::{Device, Tensor};
 
@@ -38,40 +36,4 @@ pub fn resident_adam(
     parameters: &[ResidentParameter],
 ) -> Option<Box<dyn ResidentAdam>> {
     crate::gpu::resident_adam(device, parameters)
-}
-
-/// A table that is ranked where it is, so that scores never reach the host.
-///
-/// A row's score is its dot product with a query, plus its offset. `queries` is `[queries, dim]`,
-/// and `hidden` has, for each query, the ascending rows to leave out. A result is `None` if some
-/// dot product is not finite.
-pub trait ResidentTable: Debug + Send + Sync {
-    /// For each query, how many rows score at least its bar.
-    fn count_at_least(
-        &self,
-        queries: Tensor<2>,
-        hidden: &[Vec<u32>],
-        bars: &[f32],
-    ) -> Result<Option<Vec<u32>>, DeviceError>;
-
-    /// For each query, the `k` best rows of each stretch of the table, stretch by stretch. Of equal
-    /// scores, the earlier row comes first.
-    fn best(
-        &self,
-        queries: Tensor<2>,
-        hidden: &[Vec<u32>],
-        k: usize,
-    ) -> Result<Option<Vec<ScoredRows>>, DeviceError>;
-}
-
-/// Rows with their scores.
-pub type ScoredRows = Vec<(u32, f32)>;
-
-/// Ranks `table` on its device, if that is a GPU with tuned kernels. An offset of minus infinity
-/// hides a row from every query.
-pub fn resident_table(
-    table: &Tensor<2>,
-    offsets: Option<&[f32]>,
-) -> Option<Box<dyn ResidentTable>> {
-    crate::gpu::resident_table(table, offsets)
 }

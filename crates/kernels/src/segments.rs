@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use burn::tensor::Tensor;
+
 use crate::gpu::SegmentsOnGpu;
+use crate::lookup::lookup;
 
 /// Says which consecutive rows of a matrix belong to the same sequence.
 #[derive(Clone, Debug)]
@@ -31,6 +34,11 @@ impl Segments {
     /// The rows of each sequence.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Range<usize>> + '_ {
         self.bounds.windows(2).map(|pair| pair[0]..pair[1])
+    }
+
+    /// The last row of each sequence, from a matrix with a row for each event.
+    pub fn last_rows(&self, x: Tensor<2>) -> Tensor<2> {
+        lookup(x, self.iter().map(|rows| rows.end as u32 - 1).collect(), 1.0)
     }
 
     pub(crate) fn longest(&self) -> usize {

@@ -11,17 +11,10 @@ use std::ops::{Add, Div, Mul, Sub};
 
 pub(crate) use pulp::{Simd, WithSimd};
 
-/// The lanes of the widest vector, AVX-512's.
-const MAX_LANES: usize = 16;
+pub(crate) use crate::instructions::dispatch;
 
-/// Runs `kernel` with the widest instructions that this CPU has.
-pub(crate) fn dispatch<K: WithSimd>(kernel: K) -> K::Output {
-    #[cfg(test)]
-    if let Some(arch) = crate::tests::forced_arch() {
-        return arch.dispatch(kernel);
-    }
-    pulp::Arch::new().dispatch(kernel)
-}
+/// The lanes of the widest vector, AVX-512's.
+pub(crate) const MAX_LANES: usize = 16;
 
 /// As many `f32` as one register holds.
 #[derive(Clone, Copy)]
@@ -113,9 +106,16 @@ impl<S: Simd> Vector<S> {
         self.simd.reduce_sum_f32s(self.lanes)
     }
 
+    /// `ln(1 + self)` for `self` from 0 to 1, to about 2e-7 of the result.
     #[inline(always)]
-    pub fn largest(self) -> f32 {
-        self.simd.reduce_max_f32s(self.lanes)
+    pub fn ln_1p_of_fraction(self) -> Self {
+        // Twice the series of `atanh(x / (2 + x))`.
+        let ratio = self / (self + 2.0);
+        let mut series = self.simd.splat(2.0 / 13.0);
+        for power in [11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
+            series = series.mul_add(ratio * ratio, self.simd.splat(2.0 / power));
+        }
+        series * ratio
     }
 
     /// `exp(self)` for `self <= 0`, to about 3e-7 of the result.
@@ -196,33 +196,12 @@ macro_rules! fill {
     };
 }
 
-/// `total!(simd, width, |at| vector)` sums an expression over a row.
-macro_rules! total {
-    ($simd:ident, $width:expr, |$at:ident| $value:expr) => {
-        $crate::simd::fitted!($simd, $width, |last, lanes| {
-            let $at = last;
-            let overlap = last.next_multiple_of(lanes) - last;
-            let mut sum = $simd.first(overlap, $simd.splat(0.0), $value);
-            for $at in $crate::simd::starts(last, lanes) {
-                sum = sum + $value;
-            }
-            sum.sum()
-        })
-    };
-}
-
-pub(crate) use {fill, fitted, total};
+pub(crate) use {fill, fitted};
 
 /// Where each vector before the last one starts.
 #[inline(always)]
 pub(crate) fn starts(last: usize, lanes: usize) -> impl Iterator<Item = usize> {
     (0..last.div_ceil(lanes)).map(move |n| n * lanes)
-}
-
-#[inline(always)]
-pub(crate) fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
-    let b = &b[..a.len()];
-    total!(simd, a.len(), |at| simd.load(a, at) * simd.load(b, at))
 }
 
 /// `row += factor * other`.

@@ -38,18 +38,10 @@ pub enum Window {
 /// - table: `[bins, dim]`
 /// - output: `[positions, dim]`
 pub fn window_embedding(table: Tensor<2>, positions: &[f64], window: Window) -> Tensor<2> {
-    let mut mix = window.weigh(positions, table.dims()[0]);
-    if matches!(window, Window::Cosine { shape, .. } if shape.normalised) {
-        for weights in mix.weights.chunks_exact_mut(mix.taps) {
-            let scale = weights.iter().sum::<f32>().recip();
-            weights.iter_mut().for_each(|weight| *weight *= scale);
-        }
-    }
-    mix.run(vec![table])
+    window.weigh(positions, table.dims()[0]).run(vec![table])
 }
 
 impl Window {
-    /// The weights before they are normalised.
     fn weigh(self, positions: &[f64], bins: usize) -> RowMix {
         let Self::Cosine { shape, width } = self else {
             let first_rows = positions.iter().map(|x| (x.round() as u32).min(bins as u32 - 1));
@@ -59,18 +51,34 @@ impl Window {
         let (half, frequency) = (width as f64 / 2.0, TAU / width as f64);
         let taps = bins.min(width + 1);
         // By the angle-difference rule, a position needs one sine and cosine, not one for each row.
-        let turns: Vec<_> = (0..taps).map(|tap| (frequency * tap as f64).sin_cos()).collect();
+        let turns = (0..taps).map(|tap| (frequency * tap as f64).sin_cos());
+        let (sines, cosines): (Vec<f32>, Vec<f32>) =
+            turns.map(|(sin, cos)| (sin as f32, cos as f32)).unzip();
         let mut first_rows = Vec::with_capacity(positions.len());
         let mut weights = Vec::with_capacity(positions.len() * taps);
-        for &x in positions {
+        // Tied and clipped times repeat their position.
+        for repeats in positions.chunk_by(f64::eq) {
+            let (x, start) = (repeats[0], weights.len());
             let first = ((x - half).ceil() as usize).min(bins - taps);
             let (sin, cos) = (frequency * (x - first as f64)).sin_cos();
-            first_rows.push(first as u32);
-            weights.extend(turns.iter().zip(first as i32..).map(|((tap_sin, tap_cos), row)| {
+            let [sin, cos] = [sin, cos].map(|part| (shape.amplitude * part) as f32);
+            let turns = sines.iter().zip(&cosines);
+            weights.extend(
+                turns.map(|(tap_sin, tap_cos)| shape.offset as f32 + cos * tap_cos + sin * tap_sin),
+            );
+            let new = &mut weights[start..];
+            for (weight, row) in new.iter_mut().zip(first as i32..) {
                 let distance = (x - f64::from(row)).abs();
-                let share = 0.5 * f64::from(u8::from(distance < half) + u8::from(distance <= half));
-                (share * (shape.offset + shape.amplitude * (cos * tap_cos + sin * tap_sin))) as f32
-            }));
+                if distance >= half {
+                    *weight *= if distance == half { 0.5 } else { 0.0 };
+                }
+            }
+            if shape.normalised {
+                let scale = new.iter().sum::<f32>().recip();
+                new.iter_mut().for_each(|weight| *weight *= scale);
+            }
+            (1..repeats.len()).for_each(|_| weights.extend_from_within(start..start + taps));
+            first_rows.extend(repeats.iter().map(|_| first as u32));
         }
         RowMix { first_rows, weights, taps }
     }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use burn::module::{Module, ParamId};
 use burn::tensor::Tensor;
 use seqrec_data::Batch;
-use seqrec_kernels::{Noise, Segments};
+use seqrec_kernels::{Noise, Segments, is_tracked};
 
 /// A next-item model. An item's score is `query . output_table[item] + output_bias[item]`.
 pub trait Model: Module + Sync {
@@ -14,6 +14,14 @@ pub trait Model: Module + Sync {
     /// # Shapes
     /// - output: `[events, dim]`
     fn forward(&self, batch: &Batch) -> Tensor<2>;
+
+    /// The query after each window's last event, which is all that ranking needs.
+    ///
+    /// # Shapes
+    /// - output: `[windows, dim]`
+    fn last_queries(&self, batch: &Batch) -> Tensor<2> {
+        segments_of(batch).last_rows(self.forward(batch))
+    }
 
     /// `[items, dim]`.
     fn output_table(&self) -> Tensor<2>;
@@ -36,6 +44,24 @@ pub trait Model: Module + Sync {
     fn penalised_parameters(&self) -> Vec<ParamId> {
         self.item_parameters()
     }
+
+    /// Whether `forward` calls the ops of `seqrec-kernels` alone, and none of Burn's. On the CPU
+    /// the trainer then takes gradients with [`seqrec_kernels::on_tape`], which is faster.
+    fn is_fused(&self) -> bool {
+        false
+    }
+}
+
+fn segments_of(batch: &Batch) -> Segments {
+    Segments::from_lengths(batch.windows().map(|events| events.len()))
+}
+
+/// The events whose outputs are wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outputs {
+    All,
+    /// Each window's last. The last block then reads the others only as keys and values.
+    Last,
 }
 
 /// What the layers of one forward pass share.
@@ -45,24 +71,54 @@ pub struct Pass {
     pub segments: Segments,
     /// The dropout masks.
     pub noise: Noise,
+    outputs: Outputs,
 }
 
 impl Pass {
-    /// Starts a pass over `batch`. Dropout is on if `weights` is on an autodiff device.
+    /// Starts a pass over `batch`. Dropout is on if gradients of `weights` can follow.
     pub fn new(batch: &Batch, weights: &Tensor<2>) -> Self {
         let noise = match batch.noise {
-            _ if !weights.is_autodiff() => Noise::OFF,
+            _ if !is_tracked(weights) => Noise::OFF,
             Some(noise) => Noise::new(noise.key, noise.first_event),
             None => Noise::new(RandomState::new().hash_one(()), 0),
         };
-        Self { segments: Segments::from_lengths(batch.windows().map(|events| events.len())), noise }
+        Self { segments: segments_of(batch), noise, outputs: Outputs::All }
+    }
+
+    /// Applies `blocks` in turn. Only the last one is told of `outputs`.
+    pub(crate) fn through<B>(
+        &mut self,
+        blocks: &[B],
+        outputs: Outputs,
+        x: Tensor<2>,
+        apply: impl Fn(&B, Tensor<2>, &mut Self) -> Tensor<2>,
+    ) -> Tensor<2> {
+        let x = blocks.iter().enumerate().fold(x, |x, (n, block)| {
+            self.outputs = if n + 1 == blocks.len() { outputs } else { Outputs::All };
+            apply(block, x, self)
+        });
+        self.wanted(x)
+    }
+
+    /// The rows of `x` that this block is to give outputs for. `x` may be cut down already.
+    pub(crate) fn wanted(&self, x: Tensor<2>) -> Tensor<2> {
+        let is_whole = x.dims()[0] > self.segments.iter().len();
+        if self.outputs == Outputs::Last && is_whole { self.segments.last_rows(x) } else { x }
     }
 }
 
-/// The rest of [`Model`], for a model with an `input: ItemEmbedding` whose table is also its
-/// output table, and a `max_len`.
+/// [`Model`], for a fused model with a method `encode(batch, outputs)`, a `max_len`, and an
+/// `input: ItemEmbedding` whose table is also its output table.
 macro_rules! tied_output {
     () => {
+        fn forward(&self, batch: &Batch) -> Tensor<2> {
+            self.encode(batch, $crate::model::Outputs::All)
+        }
+
+        fn last_queries(&self, batch: &Batch) -> Tensor<2> {
+            self.encode(batch, $crate::model::Outputs::Last)
+        }
+
         fn output_table(&self) -> Tensor<2> {
             self.input.items.val()
         }
@@ -74,6 +130,10 @@ macro_rules! tied_output {
         fn item_parameters(&self) -> Vec<burn::module::ParamId> {
             vec![self.input.items.id]
         }
+
+        fn is_fused(&self) -> bool {
+            true
+        }
     };
 }
 
@@ -82,9 +142,11 @@ macro_rules! model_by_variant {
     ($name:ident: $($variant:ident),+) => {
         $crate::model::model_by_variant!(@methods $name [$($variant),+]
             forward(batch: &seqrec_data::Batch) -> burn::tensor::Tensor<2>;
+            last_queries(batch: &seqrec_data::Batch) -> burn::tensor::Tensor<2>;
             output_table() -> burn::tensor::Tensor<2>;
             output_bias() -> Option<burn::tensor::Tensor<2>>;
             max_len() -> usize;
+            is_fused() -> bool;
             item_parameters() -> Vec<burn::module::ParamId>;
             penalised_parameters() -> Vec<burn::module::ParamId>;
         );

@@ -12,7 +12,7 @@ use crate::config::{check_size, check_stack};
 use crate::layers::{
     BlockConfig, ItemEmbedding, LayerNorm, MultiHeadAttention, PreNormBlock, Start,
 };
-use crate::model::tied_output;
+use crate::model::{Outputs, tied_output};
 use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig};
 
 /// The standard deviation of the tables' initial values.
@@ -80,15 +80,16 @@ pub struct SasRec {
     max_len: usize,
 }
 
-impl Model for SasRec {
-    fn forward(&self, batch: &Batch) -> Tensor<2> {
-        let (mut x, mut pass) = self.input.forward(batch);
-        for block in &self.blocks {
-            x = block
-                .forward(x, &mut pass, |attention, x, pass| attention.forward(x.clone(), x, pass));
-        }
+impl SasRec {
+    fn encode(&self, batch: &Batch, outputs: Outputs) -> Tensor<2> {
+        let (x, mut pass) = self.input.forward(batch);
+        let x = pass.through(&self.blocks, outputs, x, |block, x, pass| {
+            block.forward(x, pass, |attention, x, pass| attention.forward(x.clone(), x, pass))
+        });
         self.norm.forward(x)
     }
+}
 
+impl Model for SasRec {
     tied_output!();
 }

@@ -13,7 +13,7 @@ use crate::config::{check_dropout, check_size};
 use crate::layers::{
     BlockConfig, FeedForward, ItemEmbedding, LayerNorm, PostNormAttention, Start, TimeEmbedding,
 };
-use crate::model::tied_output;
+use crate::model::{Outputs, tied_output};
 use crate::{
     Architecture, Initializer, InvalidSetting, Model, ModelConfig, Pass, TFixup, TimeEncoderDecoder,
 };
@@ -126,16 +126,20 @@ pub struct Tat4SRec {
     max_len: usize,
 }
 
-impl Model for Tat4SRec {
-    fn forward(&self, batch: &Batch) -> Tensor<2> {
+impl Tat4SRec {
+    fn encode(&self, batch: &Batch, outputs: Outputs) -> Tensor<2> {
         let (x, mut pass) = self.input.forward(batch);
         let time = self.time.forward(&batch.elapsed());
         let time = self.encoder.iter().fold(time, |time, block| block.forward(time, &mut pass));
         let time = self.encoder_norm.forward(time);
-        let x = self.decoder.iter().fold(x, |x, block| block.forward(x, time.clone(), &mut pass));
+        let x = pass.through(&self.decoder, outputs, x, |block, x, pass| {
+            block.forward(x, time.clone(), pass)
+        });
         self.norm.forward(x)
     }
+}
 
+impl Model for Tat4SRec {
     tied_output!();
 }
 

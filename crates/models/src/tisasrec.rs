@@ -6,11 +6,11 @@
 use burn::module::{Module, Param, ParamId};
 use burn::tensor::Tensor;
 use seqrec_data::{Batch, TrainingStats};
-use seqrec_kernels::{Activation, PairBuckets, Segments, dropout, lookup};
+use seqrec_kernels::{Activation, PairBuckets, Segments, add, dropout, lookup};
 use serde::{Deserialize, Serialize};
 
 use crate::layers::{ItemEmbedding, LayerNorm, PreNormBlock, Projections};
-use crate::model::tied_output;
+use crate::model::{Outputs, tied_output};
 use crate::sasrec::TABLE_DEVIATION;
 use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig, SasRecSettings};
 
@@ -105,11 +105,9 @@ impl TiSasRec {
                 as u32
         })
     }
-}
 
-impl Model for TiSasRec {
-    fn forward(&self, batch: &Batch) -> Tensor<2> {
-        let (mut x, mut pass) = self.input.forward(batch);
+    fn encode(&self, batch: &Batch, outputs: Outputs) -> Tensor<2> {
+        let (x, mut pass) = self.input.forward(batch);
         let intervals = self.intervals(batch, &pass.segments);
         let [position_keys, position_values] =
             [&self.position_keys, &self.position_values].map(|table| {
@@ -119,18 +117,24 @@ impl Model for TiSasRec {
         let [interval_keys, interval_values] = [&self.interval_keys, &self.interval_values]
             .map(|table| dropout(table.val(), pass.noise.shared(self.dropout)));
 
-        for block in &self.blocks {
-            x = block.forward(x, &mut pass, |layer, x, pass| {
-                let [queries, keys, values] = layer.forward(x.clone(), x);
+        let x = pass.through(&self.blocks, outputs, x, |block, x, pass| {
+            block.forward(x, pass, |layer, x, pass| {
+                let [queries, keys, values] = layer.forward(pass.wanted(x.clone()), x);
                 layer
                     .attention(pass)
                     .with_intervals(&intervals, interval_keys.clone(), interval_values.clone())
-                    .apply(queries, keys + position_keys.clone(), values + position_values.clone())
-            });
-        }
+                    .apply(
+                        queries,
+                        add(keys, position_keys.clone()),
+                        add(values, position_values.clone()),
+                    )
+            })
+        });
         self.norm.forward(x)
     }
+}
 
+impl Model for TiSasRec {
     tied_output!();
 
     fn penalised_parameters(&self) -> Vec<ParamId> {

@@ -6,14 +6,14 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 use seqrec_data::{Batch, TrainingStats};
-use seqrec_kernels::{Window, WindowShape, prefix_gate, residual};
+use seqrec_kernels::{Window, WindowShape, add, constant, prefix_gate, residual};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{check_size, check_stack};
 use crate::layers::{
     BlockConfig, ItemEmbedding, LayerNorm, Linear, PostNormAttention, ReGlu, Start, TimeEmbedding,
 };
-use crate::model::tied_output;
+use crate::model::{Outputs, tied_output};
 use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig, Pass, TFixup};
 
 /// Builds a [`TlstsRec`].
@@ -221,20 +221,20 @@ impl TlstsRec {
     fn encode_time(&self, batch: &Batch, pass: &mut Pass) -> Option<Tensor<2>> {
         let long = self.long_term.as_ref().map(|stream| stream.forward(&batch.elapsed(), pass));
         let short = self.short_term.as_ref().map(|stream| stream.forward(&batch.gaps(), pass));
-        long.into_iter().chain(short).reduce(|long, short| long + short)
+        long.into_iter().chain(short).reduce(add)
+    }
+
+    fn encode(&self, batch: &Batch, outputs: Outputs) -> Tensor<2> {
+        let (x, mut pass) = self.input.forward(batch);
+        let time = self.encode_time(batch, &mut pass).unwrap_or_else(|| constant(x.ones_like()));
+        let x = pass.through(&self.blocks, outputs, x, |block, x, pass| {
+            block.forward(x, time.clone(), pass)
+        });
+        self.norm.forward(x)
     }
 }
 
 impl Model for TlstsRec {
-    fn forward(&self, batch: &Batch) -> Tensor<2> {
-        let (mut x, mut pass) = self.input.forward(batch);
-        let time = self.encode_time(batch, &mut pass).unwrap_or_else(|| x.ones_like());
-        for block in &self.blocks {
-            x = block.forward(x, time.clone(), &mut pass);
-        }
-        self.norm.forward(x)
-    }
-
     tied_output!();
 }
 

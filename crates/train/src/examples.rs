@@ -13,7 +13,7 @@ use crate::{Targets, TrainSettings};
 
 /// The events in a piece of a step. Up to the first, a piece's activations stay in the cache; under
 /// the second, a thread costs more than it does.
-const LARGEST_PIECE: usize = 1024;
+const LARGEST_PIECE: usize = 768;
 const SMALLEST_PIECE: usize = 96;
 
 /// The histories to train on. In each, every event of the last window predicts the next one.

@@ -10,7 +10,7 @@ const MOST_MAKERS: usize = 4;
 
 pub(crate) enum Feed<'scope> {
     /// The CPU makes a batch with the threads that then train on it.
-    OnDemand { batcher: &'scope Batcher<'scope>, order: Order },
+    OnDemand { batcher: &'scope Batcher<'scope>, order: Order, prepared: Option<Vec<Piece>> },
     /// While devices work, threads take turns to make the coming steps.
     Ahead { first_step: u32, makers: Vec<Receiver<Vec<Piece>>> },
 }
@@ -24,7 +24,7 @@ impl<'scope> Feed<'scope> {
         first_step: u32,
     ) -> Self {
         if let Sharing::Threads = sharing {
-            return Self::OnDemand { batcher, order: Order::default() };
+            return Self::OnDemand { batcher, order: Order::default(), prepared: None };
         }
         let count = (rayon::current_num_threads() - 1).clamp(1, MOST_MAKERS);
         let makers = (0..count).map(|turn| {
@@ -40,12 +40,19 @@ impl<'scope> Feed<'scope> {
         Self::Ahead { first_step, makers: makers.collect() }
     }
 
+    /// Makes the pieces that will be asked for next, unless other threads do.
+    pub fn prepare(&mut self, steps_taken: u32) {
+        if let Self::OnDemand { batcher, order, prepared } = self {
+            *prepared = Some(batcher.pieces(steps_taken, Sharing::Threads, order));
+        }
+    }
+
     /// The pieces of the step that follows `steps_taken` others. Ask for each step once, in turn.
     pub fn pieces(&mut self, steps_taken: u32) -> Vec<Piece> {
         match self {
-            Self::OnDemand { batcher, order } => {
-                batcher.pieces(steps_taken, Sharing::Threads, order)
-            }
+            Self::OnDemand { batcher, order, prepared } => prepared
+                .take()
+                .unwrap_or_else(|| batcher.pieces(steps_taken, Sharing::Threads, order)),
             Self::Ahead { first_step, makers } => {
                 let maker = &makers[(steps_taken - *first_step) as usize % makers.len()];
                 maker.recv().expect("a maker runs until the feed is dropped")

@@ -207,7 +207,13 @@ impl<M: Model> Trainer<'_, M> {
     fn timed_step(&mut self, feed: &mut Feed) -> Result<usize, TrainError> {
         let started = Instant::now();
         let pieces = feed.pieces(self.progress.steps);
-        self.step(&pieces)?;
+        let (next, sharing) = (self.progress.steps + 1, self.sharing());
+        let mut step = || self.step(&pieces, || feed.prepare(next));
+        match sharing {
+            // From outside the pool, each parallel section would wait for a thread to wake.
+            Sharing::Threads => rayon::scope(|_| step())?,
+            Sharing::Devices(_) => step()?,
+        }
         self.progress.this_epoch.steps += 1;
         if self.is_epoch_full() {
             self.catch_up()?;

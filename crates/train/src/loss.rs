@@ -3,7 +3,7 @@
 use burn::module::{ModuleVisitor, Param};
 use burn::tensor::{Gradients, Tensor};
 use seqrec_data::{Batch, ItemId};
-use seqrec_kernels::{binary_cross_entropy, lookup, pair_scores};
+use seqrec_kernels::{add, binary_cross_entropy, lookup, pair_scores};
 use seqrec_models::Model;
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +48,7 @@ impl Loss {
         let rows: Vec<u32> = targets.items.iter().map(|item| item.0).collect();
         let mut scores = pair_scores(model.forward(batch), model.output_table(), rows.clone());
         if let Some(bias) = model.output_bias() {
-            scores = lookup(bias, rows, 1.0).reshape(scores.dims()) + scores;
+            scores = add(lookup(bias, rows, 1.0).reshape(scores.dims()), scores);
         }
         match self {
             Self::Bce => binary_cross_entropy(scores, targets.weights.clone()),
@@ -58,7 +58,7 @@ impl Loss {
     /// A piece's loss and each parameter's gradient, in the order of [`seqrec_models::parameters`].
     pub(crate) fn with_gradients(
         self,
-        model: &impl Model,
+        model: impl Model,
         piece: &Piece,
     ) -> (Tensor<2>, Vec<Option<Tensor<2>>>) {
         struct Taker(Gradients, Vec<Option<Tensor<2>>>);
@@ -72,7 +72,9 @@ impl Loss {
             }
         }
 
-        let loss = self.of(model, &piece.batch, &piece.targets);
+        // This gives the model an autodiff graph of its own: a shared one has a shared lock.
+        let model = model.train();
+        let loss = self.of(&model, &piece.batch, &piece.targets);
         let mut taker = Taker(loss.backward(), Vec::new());
         model.visit(&mut taker);
         (loss.without_autodiff(), taker.1)

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use burn::tensor::{Device, Tensor, TensorData};
 use rayon::prelude::*;
 use seqrec_kernels::{
-    Adam, AdamState, DeviceError, ResidentParameter, RowGradient, all_to_host, is_cpu,
+    Adam, AdamState, DeviceError, HostValues, ResidentParameter, RowGradient, all_to_host, is_cpu,
 };
 use seqrec_models::{
     Array, Model, Parameter, Weights, WeightsError, parameters, replace_parameters,
@@ -38,7 +38,7 @@ struct Slot {
 }
 
 /// One piece's gradient for each parameter that has one.
-pub(crate) type PieceGradients = Vec<Option<Vec<f32>>>;
+pub(crate) type PieceGradients = Vec<Option<HostValues>>;
 
 impl Slot {
     fn tensor(&self, values: Vec<f32>, device: &Device) -> Tensor<2> {
@@ -48,21 +48,19 @@ impl Slot {
 
     fn share(&mut self, device: &Device) {
         if !self.is_table && is_cpu(device) {
-            self.shared = Some(self.tensor(self.state.weights.clone(), device));
+            self.shared = Some(self.state.rows(&[0], self.dims, device));
         }
     }
 
     /// The weights that a piece reads.
-    fn for_piece(&self, piece: &Piece) -> Vec<f32> {
-        if !self.is_table {
-            return self.state.weights.clone();
+    fn for_piece(&self, piece: &Piece, device: &Device) -> Tensor<2> {
+        match &self.shared {
+            Some(shared) if is_cpu(device) => shared.clone(),
+            _ if self.is_table => {
+                self.state.rows(&piece.rows, [piece.rows.len(), self.dims[1]], device)
+            }
+            _ => self.state.rows(&[0], self.dims, device),
         }
-        let width = self.dims[1];
-        let mut values = Vec::with_capacity(piece.rows.len() * width);
-        for &row in &piece.rows {
-            values.extend_from_slice(&self.state.weights[row as usize * width..][..width]);
-        }
-        values
     }
 }
 
@@ -103,20 +101,19 @@ impl<M: Model> Optimizer<M> {
         }
     }
 
-    /// A model with an autodiff graph of its own: a shared one has a shared lock. `value` gives the
-    /// parameter at each place, and is told whether that is an item table.
-    pub fn fork_with(&self, value: impl Fn(usize, bool) -> Tensor<2>) -> M {
-        let value = |place: usize| value(place, self.slots[place].is_table);
-        replace_parameters(self.template.clone(), value).train()
+    /// The model with these parameters, outside any autodiff graph.
+    pub fn model_with(&self, parameters: &[Tensor<2>]) -> M {
+        replace_parameters(self.template.clone(), |place| parameters[place].clone())
     }
 
-    /// A model for one piece, on `device`.
-    pub fn fork(&self, piece: &Piece, device: &Device) -> M {
-        let can_share = is_cpu(device);
-        self.fork_with(|place, _| match &self.slots[place] {
-            Slot { shared: Some(shared), .. } if can_share => shared.clone(),
-            slot => slot.tensor(slot.for_piece(piece), device),
-        })
+    /// Whether each parameter is an item table.
+    pub fn tables(&self) -> impl Iterator<Item = bool> {
+        self.slots.iter().map(|slot| slot.is_table)
+    }
+
+    /// The parameters for one piece, on `device`.
+    pub fn for_piece(&self, piece: &Piece, device: &Device) -> Vec<Tensor<2>> {
+        self.slots.iter().map(|slot| slot.for_piece(piece, device)).collect()
     }
 
     /// The parameters, to be kept on a device. Every row must have caught up.
@@ -155,7 +152,7 @@ impl<M: Model> Optimizer<M> {
         self.slots.par_iter_mut().enumerate().for_each(|(place, slot)| {
             let parts = pieces.iter().zip(gradients).filter_map(|(piece, gradients)| {
                 let rows = if slot.is_table { &piece.rows[..] } else { &[0] };
-                Some(RowGradient { rows, values: gradients[place].as_ref()? })
+                Some(RowGradient { rows, values: gradients[place].as_deref()? })
             });
             let parts: Vec<_> = parts.collect();
             slot.state.step(&self.adam, step, &parts);

@@ -42,11 +42,12 @@ impl Resident {
         piece: &Piece,
         step: u32,
     ) {
-        let model = optimizer.fork_with(|place, is_table| {
+        let parameters = optimizer.tables().enumerate().map(|(place, is_table)| {
             let weights = self.adam.weights(place);
             if is_table { lookup(weights, piece.rows.clone(), 1.0) } else { weights }
         });
-        let (loss, gradients) = loss.with_gradients(&model, piece);
+        let model = optimizer.model_with(&parameters.collect::<Vec<_>>());
+        let (loss, gradients) = loss.with_gradients(model, piece);
         self.adam.step(&optimizer.adam, step, &piece.rows, gradients);
         self.unread.push(loss);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use burn::tensor::{Device, StreamId};
 use rayon::prelude::*;
 use seqrec_data::TrainingStats;
-use seqrec_kernels::{DeviceError, all_to_host, is_cpu};
+use seqrec_kernels::{DeviceError, HostValues, all_to_host, is_cpu, on_tape};
 use seqrec_models::{Model, Weights};
 
 use crate::checkpoint::{Checkpoint, State};
@@ -81,7 +81,12 @@ impl<'a, M: Model> Trainer<'a, M> {
     }
 
     /// Takes one step, or on a GPU queues it. A step that fails on the host changes nothing.
-    pub(crate) fn step(&mut self, pieces: &[Piece]) -> Result<(), TrainError> {
+    /// `meanwhile` is work for a thread that has run out of pieces.
+    pub(crate) fn step(
+        &mut self,
+        pieces: &[Piece],
+        meanwhile: impl FnOnce() + Send,
+    ) -> Result<(), TrainError> {
         let step = self.progress.steps + 1;
         if let Some(resident) = &mut self.resident {
             resident.step(&self.optimizer, self.settings.loss, &pieces[0], step);
@@ -90,9 +95,11 @@ impl<'a, M: Model> Trainer<'a, M> {
             let must_wait = resident.is_far_ahead() || step == 1;
             return if must_wait { self.settle() } else { Ok(()) };
         }
-        let (loss, gradients) = self.differentiate(pieces)?;
+        let (loss, gradients) = self.differentiate(pieces, meanwhile)?;
         self.record(step, loss)?;
         self.optimizer.step(step, pieces, &gradients);
+        // Each piece has a buffer for every parameter, and with many threads that adds up.
+        gradients.into_par_iter().for_each(drop);
         self.progress.steps = step;
         Ok(())
     }
@@ -102,29 +109,41 @@ impl<'a, M: Model> Trainer<'a, M> {
     pub(crate) fn differentiate(
         &mut self,
         pieces: &[Piece],
+        meanwhile: impl FnOnce() + Send,
     ) -> Result<(f64, Vec<PieceGradients>), DeviceError> {
         self.optimizer.catch_up(self.progress.steps, Some(pieces));
         let (optimizer, devices, loss) = (&self.optimizer, &self.devices, self.settings.loss);
         let on_device = |piece: &Piece, device: &Device| {
-            let (loss, gradients) = loss.with_gradients(&optimizer.fork(piece, device), piece);
+            let parameters = optimizer.for_piece(piece, device);
+            let model = optimizer.model_with(&parameters);
+            if is_cpu(device) && model.is_fused() {
+                return on_tape(&parameters, || loss.of(&model, &piece.batch, &piece.targets));
+            }
+            let (loss, gradients) = loss.with_gradients(model, piece);
             let present: Vec<bool> = gradients.iter().map(Option::is_some).collect();
             let tensors = [loss].into_iter().chain(gradients.into_iter().flatten());
-            let mut values = all_to_host(tensors.collect())?.into_iter();
-            let loss = f64::from(values.next().unwrap_or_default()[0]);
+            let mut values = all_to_host(tensors.collect())?.into_iter().map(HostValues::from);
+            let loss = values.next().map_or(f32::NAN, |loss| loss[0]);
             let gradients = present.iter().map(|present| present.then(|| values.next()).flatten());
             Ok((loss, gradients.collect()))
         };
         // Whichever thread drives a device uses this stream: each has a memory pool of its own.
         let stream = StreamId::current();
-        let results =
-            pieces.par_iter().with_max_len(1).enumerate().map(|(n, piece)| {
-                match &devices[n % devices.len()] {
-                    device if is_cpu(device) => on_device(piece, device),
-                    device => stream.executes(|| on_device(piece, device)),
-                }
-            });
-        let (losses, gradients): (Vec<f64>, _) = results.collect::<Result<_, DeviceError>>()?;
-        Ok((losses.iter().sum(), gradients))
+        let mut results: Vec<_> = pieces.iter().map(|_| None).collect();
+        rayon::scope_fifo(|scope| {
+            for ((piece, result), device) in
+                pieces.iter().zip(&mut results).zip(devices.iter().cycle())
+            {
+                scope.spawn_fifo(move |_| {
+                    let work = || on_device(piece, device);
+                    *result = Some(if is_cpu(device) { work() } else { stream.executes(work) });
+                });
+            }
+            scope.spawn_fifo(|_| meanwhile());
+        });
+        let results = results.into_iter().flatten();
+        let (losses, gradients): (Vec<f32>, _) = results.collect::<Result<_, DeviceError>>()?;
+        Ok((losses.into_iter().map(f64::from).sum(), gradients))
     }
 
     fn record(&mut self, step: u32, loss: f64) -> Result<(), TrainError> {

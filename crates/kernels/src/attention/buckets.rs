@@ -22,28 +22,37 @@ struct Runs {
     uploaded: OnceLock<RunsOnGpu>,
 }
 
+/// Neighbouring keys of one row that share a bucket.
 #[derive(Debug)]
-struct Run {
-    keys: Range<u32>,
-    bucket: u32,
+pub(crate) struct Run {
+    pub row: u32,
+    /// Counted from the start of the sequence.
+    pub keys: Range<u32>,
+    pub bucket: u32,
 }
 
 impl PairBuckets {
     /// Asks `bucket(query row, key row)` for every visible pair, query by query, keys in order.
     pub fn new(segments: &Segments, mut bucket: impl FnMut(usize, usize) -> u32) -> Self {
         let (mut bounds, mut runs) = (vec![0], Vec::new());
+        let (mut buckets, mut ends) = (Vec::new(), Vec::new());
         for rows in segments.iter() {
             for query in rows.clone() {
-                let mut run = Run { keys: 0..1, bucket: bucket(query, rows.start) };
-                for key in rows.start + 1..=query {
-                    let bucket = bucket(query, key);
-                    if bucket != run.bucket {
-                        let keys = run.keys.end..run.keys.end;
-                        runs.push(std::mem::replace(&mut run, Run { keys, bucket }));
-                    }
-                    run.keys.end += 1;
+                // A run ends at places that are hard to predict, so the ends are found without branches.
+                buckets.clear();
+                buckets.extend((rows.start..=query).map(|key| bucket(query, key)));
+                ends.resize(buckets.len(), 0);
+                let mut count = 0;
+                for (pair, key) in buckets.windows(2).zip(1..) {
+                    ends[count] = key;
+                    count += usize::from(pair[0] != pair[1]);
                 }
-                runs.push(run);
+                ends[count] = buckets.len() as u32;
+                let (row, mut start) = (query as u32, 0);
+                runs.extend(ends[..=count].iter().map(|&end| {
+                    let keys = std::mem::replace(&mut start, end)..end;
+                    Run { row, bucket: buckets[keys.start as usize], keys }
+                }));
                 bounds.push(runs.len());
             }
         }
@@ -54,10 +63,15 @@ impl PairBuckets {
         &self.0.uploaded
     }
 
-    /// A row's keys, counted from the start of its sequence, with their buckets.
+    /// The runs of some rows, in order.
     #[inline(always)]
+    pub(crate) fn runs_of(&self, rows: Range<usize>) -> &[Run] {
+        &self.0.runs[self.0.bounds[rows.start]..self.0.bounds[rows.end]]
+    }
+
+    /// A row's keys, counted from the start of its sequence, with their buckets.
     pub(crate) fn runs(&self, row: usize) -> impl Iterator<Item = (Range<usize>, usize)> + '_ {
-        let runs = &self.0.runs[self.0.bounds[row]..self.0.bounds[row + 1]];
-        runs.iter().map(|run| (run.keys.start as usize..run.keys.end as usize, run.bucket as usize))
+        let runs = self.runs_of(row..row + 1).iter();
+        runs.map(|run| (run.keys.start as usize..run.keys.end as usize, run.bucket as usize))
     }
 }

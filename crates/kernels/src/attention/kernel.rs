@@ -1,212 +1,108 @@
 //! The CPU kernel of attention: one sequence and head at a time, and only the causal triangle.
 
-use std::ops::Range;
-
 use super::AttentionOp;
-use crate::matrix::{Matrix, View, blocks};
-use crate::product::{Target, product};
-use crate::simd::{Simd, Vectors, add_scaled, dot, fill, total};
-
-/// Queries that are handled together. A block reads the keys up to its last query, so smaller
-/// blocks waste less of the triangle; the product's tile heights divide this one.
-const BLOCK_ROWS: usize = 12;
+use super::head::Head;
+use super::runs::HeadRuns;
+use crate::buffer::Buffer;
+use crate::matrix::{Matrix, View};
+use crate::simd::{Simd, Vectors};
+use crate::transpose::space_to_transpose;
 
 pub(crate) struct Saved {
     inputs: Vec<Matrix>,
-    /// Each head's attention weights before dropout, a padded square for each sequence.
-    weights: Vec<f32>,
+    /// Each head's square of weights before dropout.
+    weights: Buffer,
 }
 
-/// One head of one sequence.
-struct Head {
-    index: usize,
-    events: Range<usize>,
-    columns: Range<usize>,
-    /// The length of a row of weights: the sequence's, in whole vectors.
-    step: usize,
-    /// Where this head's square starts in [`Saved::weights`].
-    start: usize,
-}
-
-impl Head {
-    fn all<S: Simd>(op: &AttentionOp, dim: usize) -> Vec<Self> {
-        let (width, mut start, mut heads) = (dim / op.heads, 0, Vec::new());
-        for events in op.segments.iter() {
-            let step = events.len().next_multiple_of(S::LANES);
-            for index in 0..op.heads {
-                let columns = index * width..(index + 1) * width;
-                heads.push(Self { index, events: events.clone(), columns, step, start });
-                start += events.len() * step;
-            }
-        }
-        heads
-    }
-
-    #[inline(always)]
-    fn square(&self) -> Range<usize> {
-        self.start..self.start + self.events.len() * self.step
-    }
-
-    /// This head's part of an `[events, dim]` matrix.
-    #[inline(always)]
-    fn of<'a>(&self, matrix: View<'a>) -> View<'a> {
-        matrix.block(self.events.clone(), self.columns.clone())
-    }
-
-    /// This head's columns in one row of a matrix that is `dim` wide.
-    #[inline(always)]
-    fn span(&self, row: usize, dim: usize) -> Range<usize> {
-        row * dim + self.columns.start..row * dim + self.columns.end
-    }
-
-    /// This head's part of an `[events, dim]` result, from the sequence's row `row` on.
-    #[inline(always)]
-    fn target<'a>(&self, values: &'a mut [f32], row: usize, dim: usize) -> Target<'a> {
-        Target::overwrite(&mut values[self.span(self.events.start + row, dim).start..], dim)
-    }
-
-    /// The causal triangle of `left * right^T`, rounded out to blocks and whole vectors.
-    #[inline(always)]
-    fn pairwise<S: Simd>(
-        &self,
-        simd: S,
-        left: View,
-        right: View,
-        scratch: &mut [f32],
-        out: &mut [f32],
-    ) {
-        right.transpose_into(scratch, self.step);
-        let transposed = View::new(scratch, self.step);
-        for rows in blocks(left.rows, BLOCK_ROWS) {
-            let keys = transposed.block(0..right.cols, 0..rows.end.next_multiple_of(S::LANES));
-            let target = Target::overwrite(&mut out[rows.start * self.step..], self.step);
-            product(simd, left.only_rows(rows), keys, target);
-        }
-    }
-
-    /// `triangle * right`, into this head's part of `out`.
-    #[inline(always)]
-    fn mix<S: Simd>(&self, simd: S, triangle: &[f32], right: View, out: &mut [f32]) {
-        for rows in blocks(right.rows, BLOCK_ROWS) {
-            let left = View::new(triangle, self.step).block(rows.clone(), 0..rows.end);
-            let target = self.target(out, rows.start, right.row_step);
-            product(simd, left, right.only_rows(0..rows.end), target);
-        }
-    }
-
-    /// `triangle^T * right`, into this head's part of `out`.
-    #[inline(always)]
-    fn mix_transposed<S: Simd>(&self, simd: S, triangle: &[f32], right: View, out: &mut [f32]) {
-        for keys in blocks(right.rows, BLOCK_ROWS) {
-            let later = keys.start..right.rows;
-            let left = View::new(triangle, self.step).block(later.clone(), keys.clone());
-            let target = self.target(out, keys.start, right.row_step);
-            product(simd, left.transposed(), right.only_rows(later), target);
-        }
-    }
-
-    /// The part of a row of the square that the products read: to the end of its block.
-    #[inline(always)]
-    fn row<S: Simd>(&self, row: usize) -> Range<usize> {
-        let keys = (row + 1).next_multiple_of(BLOCK_ROWS).min(self.events.len());
-        row * self.step..row * self.step + keys.next_multiple_of(S::LANES)
-    }
-}
-
-/// Turns each row of logits into weights over the keys up to its own, and zeros after them.
+/// Turns each query's logits into weights over the keys up to its own, and zeros after them.
 #[inline(always)]
 fn causal_softmax<S: Simd>(simd: S, head: &Head, scale: f32, square: &mut [f32]) {
-    // A row's passes wait on one another, so each pass goes over a whole block of rows.
-    let mut per_row = [0.0; BLOCK_ROWS];
     let (zero, lowest) = (simd.splat(0.0), simd.splat(f32::MIN));
-    for rows in blocks(head.events.len(), BLOCK_ROWS) {
-        for (row, largest) in rows.clone().zip(&mut per_row) {
-            let logits = &square[head.row::<S>(row)];
-            let mut lanes = lowest;
-            for at in (0..=row).step_by(S::LANES) {
-                lanes = lanes.max(simd.first(row + 1 - at, simd.load(logits, at), lowest));
-            }
-            *largest = lanes.largest();
+    for tile in head.tiles(simd) {
+        // The lanes whose queries come before a key.
+        let blind = |key: usize| (key + S::LANES).saturating_sub(tile.keys());
+        let (mut largest, mut sum) = (lowest, zero);
+        for (key, at) in tile.places() {
+            largest = largest.max(simd.first(blind(key), lowest, simd.load(square, at)));
         }
-        for (row, largest_then_sum) in rows.clone().zip(&mut per_row) {
-            let logits = &mut square[head.row::<S>(row)];
-            let mut sum = zero;
-            for at in (0..logits.len()).step_by(S::LANES) {
-                let shifted = (simd.load(logits, at) - *largest_then_sum) * scale;
-                let visible = (row + 1).saturating_sub(at);
-                let weight = simd.first(visible, shifted.exp_of_negative(), zero);
-                weight.store(logits, at);
-                sum = sum + weight;
-            }
-            *largest_then_sum = sum.sum();
+        for (key, at) in tile.places() {
+            let shifted = (simd.load(square, at) - largest) * scale;
+            let weight = simd.first(blind(key), zero, shifted.exp_of_negative());
+            weight.store(square, at);
+            sum = sum + weight;
         }
-        for (row, sum) in rows.zip(&per_row) {
-            let (weights, share) = (&mut square[head.row::<S>(row)], sum.recip());
-            fill!(simd, weights, |at| simd.load(weights, at) * share);
+        let share = simd.splat(1.0) / sum;
+        for (_, at) in tile.places() {
+            (simd.load(square, at) * share).store(square, at);
         }
     }
 }
 
-/// Copies a head's weights with dropout applied.
+/// A head's weights with dropout applied.
 #[inline(always)]
-fn drop_weights<S: Simd>(simd: S, op: &AttentionOp, head: &Head, square: &[f32], out: &mut [f32]) {
-    for (row, event) in head.events.clone().enumerate() {
-        let (weights, out) = (&square[head.row::<S>(row)], &mut out[head.row::<S>(row)]);
-        let mask = op.mask(event, head.index);
-        fill!(simd, out, |at| mask.apply(simd.load(weights, at), at));
+fn dropped<'a, S: Simd>(
+    simd: S,
+    op: &AttentionOp,
+    head: &Head,
+    square: &'a [f32],
+    space: &'a mut [f32],
+) -> &'a [f32] {
+    if !op.dropout.is_active() {
+        return square;
     }
+    let lanes = simd.mul_u32s(simd.counting_from(0), simd.splat_u32s(op.draws_per_event() as u32));
+    for tile in head.tiles(simd) {
+        let mask = op.mask((head.events.start + tile.keys()).wrapping_sub(S::LANES), head.index);
+        for (key, at) in tile.places() {
+            mask.apply_to_lanes(simd.load(square, at), key, lanes).store(space, at);
+        }
+    }
+    space
 }
 
-/// Space for one transposed head, and for one square of weights.
-fn scratch<S: Simd>(op: &AttentionOp, dim: usize) -> (Vec<f32>, Vec<f32>) {
-    let step = op.segments.longest().next_multiple_of(S::LANES);
-    (vec![0.0; dim / op.heads * step], vec![0.0; step * step])
+/// Space for any one of these heads' squares.
+fn space_for_a_square(heads: &[Head]) -> Buffer {
+    Buffer::stale(heads.iter().map(Head::pairs).max().unwrap_or(0))
 }
 
 #[inline(always)]
 pub(super) fn forward<S: Simd>(op: &AttentionOp, simd: S, inputs: &[Matrix]) -> (Matrix, Saved) {
-    let [events, dim] = inputs[0].dims();
+    let shape @ [rows, dim] = inputs[0].dims();
     let views: Vec<View> = inputs.iter().map(Matrix::view).collect();
     let scale = ((dim / op.heads) as f32).sqrt().recip();
-    let heads = Head::all::<S>(op, dim);
-    let mut weights = vec![0.0; heads.last().map_or(0, |head| head.square().end)];
-    let (mut transposed, mut dropped) = scratch::<S>(op, dim);
-    let mut output = vec![0.0; events * dim];
+    let heads = Head::all::<S>(op, shape);
+    let mut weights = match op.is_tracked {
+        true => Buffer::stale(heads.iter().map(Head::pairs).sum()),
+        false => space_for_a_square(&heads),
+    };
+    let (mut space, mut transposed) = (space_for_a_square(&heads), space_to_transpose([1, dim]));
+    let (mut output, mut start) = (Buffer::stale(rows * dim), 0);
 
     for head in &heads {
-        let [queries, keys, values] = [0, 1, 2].map(|n| head.of(views[n]));
-        let square = &mut weights[head.square()];
-        head.pairwise(simd, queries, keys, &mut transposed, square);
-        for (row, event) in head.events.clone().enumerate() {
-            let logits = &mut square[row * head.step..];
-            if let Some(intervals) = &op.intervals {
-                for (keys, bucket) in intervals.runs(event) {
-                    let key = &views[3].values[head.span(bucket, dim)];
-                    add_to_each(&mut logits[keys], dot(simd, queries.row(row), key));
-                }
-            }
-            if let Some(buckets) = &op.bias {
-                // The softmax scales whole logits, and the bias is not to be scaled.
-                for (keys, bucket) in buckets.runs(event) {
-                    let bias = views[views.len() - 1].row(bucket)[head.index];
-                    add_to_each(&mut logits[keys], bias / scale);
-                }
-            }
+        let queries = head.per_query(views[0]);
+        let square = &mut weights[start..][..head.pairs()];
+        start += if op.is_tracked { head.pairs() } else { 0 };
+        let intervals = op.intervals.as_ref().map(|buckets| HeadRuns::new(head, buckets));
+
+        head.pairwise(simd, [head.per_key(views[1]), queries], &mut transposed, square);
+        if let Some(intervals) = &intervals {
+            intervals.add(simd, intervals.dots(simd, queries, views[3]).iter().copied(), square);
+        }
+        if let Some(buckets) = &op.bias {
+            let (bias, table) = (HeadRuns::new(head, buckets), views[views.len() - 1]);
+            // The softmax scales whole logits, and the bias is not to be scaled.
+            let terms =
+                bias.runs.iter().map(|run| table.row(run.bucket as usize)[head.index] / scale);
+            bias.add(simd, terms, square);
         }
         causal_softmax(simd, head, scale, square);
-        drop_weights(simd, op, head, square, &mut dropped);
-        head.mix(simd, &dropped, values, &mut output);
-        if let Some(intervals) = &op.intervals {
-            for (row, event) in head.events.clone().enumerate() {
-                let out = &mut output[head.span(event, dim)];
-                for (keys, bucket) in intervals.runs(event) {
-                    let weight = dropped[row * head.step..][keys].iter().sum();
-                    add_scaled(simd, out, weight, &views[4].values[head.span(bucket, dim)]);
-                }
-            }
+        let dropped = dropped(simd, op, head, square, &mut space);
+        head.mix_keys(simd, dropped, head.per_key(views[2]), &mut output);
+        if let Some(intervals) = &intervals {
+            intervals.mix_buckets(simd, &intervals.sums(simd, dropped), views[4], &mut output);
         }
     }
-    (Matrix::new(output, [events, dim]), Saved { inputs: inputs.to_vec(), weights })
+    (Matrix::new(output, shape), Saved { inputs: inputs.to_vec(), weights })
 }
 
 #[inline(always)]
@@ -216,71 +112,58 @@ pub(super) fn backward<S: Simd>(
     saved: &Saved,
     grad: &Matrix,
 ) -> Vec<Matrix> {
-    let (dim, grad) = (grad.cols, grad.view());
+    let (heads, dim, grad) = (Head::all::<S>(op, grad.dims()), grad.cols, grad.view());
     let views: Vec<View> = saved.inputs.iter().map(Matrix::view).collect();
     let scale = ((dim / op.heads) as f32).sqrt().recip();
-    let (mut transposed, mut dropped) = scratch::<S>(op, dim);
+    let (mut space, mut transposed) = (space_for_a_square(&heads), space_to_transpose([1, dim]));
     // First the gradient of the dropped weights, then that of the unscaled logits.
-    let mut of_pairs = dropped.clone();
-    let mut grads: Vec<Vec<f32>> = views.iter().map(|x| vec![0.0; x.values.len()]).collect();
+    let of_pairs = &mut space_for_a_square(&heads)[..];
+    let grads = views.iter().enumerate().map(|(n, input)| match n {
+        ..3 => Buffer::stale(input.values.len()),
+        _ => Buffer::zeros(input.values.len()),
+    });
+    let (mut grads, mut start): (Vec<Buffer>, _) = (grads.collect(), 0);
 
-    for head in &Head::all::<S>(op, dim) {
-        let [queries, keys, values] = [0, 1, 2].map(|n| head.of(views[n]));
-        let (square, grad) = (&saved.weights[head.square()], head.of(grad));
-        drop_weights(simd, op, head, square, &mut dropped);
-        head.mix_transposed(simd, &dropped, grad, &mut grads[2]);
-        head.pairwise(simd, grad, values, &mut transposed, &mut of_pairs);
-        if let Some(intervals) = &op.intervals {
-            for (row, event) in head.events.clone().enumerate() {
-                for (keys, bucket) in intervals.runs(event) {
-                    let (span, grad) = (head.span(bucket, dim), grad.row(row));
-                    let of_weights = dot(simd, grad, &views[4].values[span.clone()]);
-                    add_to_each(&mut of_pairs[row * head.step..][keys.clone()], of_weights);
-                    let weight = dropped[row * head.step..][keys].iter().sum();
-                    add_scaled(simd, &mut grads[4][span], weight, grad);
-                }
-            }
+    for head in &heads {
+        let (queries, grad) = (head.per_query(views[0]), head.per_query(grad));
+        let square = &saved.weights[start..][..head.pairs()];
+        start += head.pairs();
+        let intervals = op.intervals.as_ref().map(|buckets| HeadRuns::new(head, buckets));
+
+        let dropped = dropped(simd, op, head, square, &mut space);
+        head.mix_queries(simd, dropped, grad, &mut grads[2]);
+        head.pairwise(simd, [head.per_key(views[2]), grad], &mut transposed, of_pairs);
+        if let Some(intervals) = &intervals {
+            intervals.add(simd, intervals.dots(simd, grad, views[4]).iter().copied(), of_pairs);
+            intervals.mix_queries(simd, &intervals.sums(simd, dropped), grad, &mut grads[4]);
         }
 
-        for row in 0..head.events.len() {
-            let span = head.row::<S>(row);
-            let (weights, dropped) = (&square[span.clone()], &dropped[span.clone()]);
-            let of_pairs = &mut of_pairs[span];
-            // Hidden pairs may hold leftovers from another sequence, so they are masked.
-            fill!(simd, of_pairs, |at| {
+        for tile in head.tiles(simd) {
+            let mut mean = simd.splat(0.0);
+            for (_, at) in tile.places() {
                 let weighted = simd.load(of_pairs, at) * simd.load(dropped, at);
-                simd.first((row + 1).saturating_sub(at), weighted, simd.splat(0.0))
-            });
-            let mean = total!(simd, of_pairs.len(), |at| simd.load(of_pairs, at));
-            fill!(simd, of_pairs, |at| {
-                (simd.load(of_pairs, at) - simd.load(weights, at) * mean) * scale
-            });
+                weighted.store(of_pairs, at);
+                mean = mean + weighted;
+            }
+            for (_, at) in tile.places() {
+                ((simd.load(of_pairs, at) - simd.load(square, at) * mean) * scale)
+                    .store(of_pairs, at);
+            }
         }
 
-        head.mix(simd, &of_pairs, keys, &mut grads[0]);
-        head.mix_transposed(simd, &of_pairs, queries, &mut grads[1]);
-        for (row, event) in head.events.clone().enumerate() {
-            let of_logits = &of_pairs[row * head.step..];
-            if let Some(intervals) = &op.intervals {
-                for (keys, bucket) in intervals.runs(event) {
-                    let (span, of_run) = (head.span(bucket, dim), of_logits[keys].iter().sum());
-                    let key = &views[3].values[span.clone()];
-                    add_scaled(simd, &mut grads[0][head.span(event, dim)], of_run, key);
-                    add_scaled(simd, &mut grads[3][span], of_run, queries.row(row));
-                }
-            }
-            if let Some(buckets) = &op.bias {
-                for (keys, bucket) in buckets.runs(event) {
-                    let of_run: f32 = of_logits[keys].iter().sum();
-                    grads[views.len() - 1][bucket * op.heads + head.index] += of_run / scale;
-                }
+        head.mix_keys(simd, of_pairs, head.per_key(views[1]), &mut grads[0]);
+        head.mix_queries(simd, of_pairs, queries, &mut grads[1]);
+        if let Some(intervals) = &intervals {
+            let of_runs = intervals.sums(simd, of_pairs);
+            intervals.mix_buckets(simd, &of_runs, views[3], &mut grads[0]);
+            intervals.mix_queries(simd, &of_runs, queries, &mut grads[3]);
+        }
+        if let Some(buckets) = &op.bias {
+            let (bias, of_table) = (HeadRuns::new(head, buckets), &mut grads[views.len() - 1][..]);
+            for (run, of_run) in bias.runs.iter().zip(bias.sums(simd, of_pairs).iter()) {
+                of_table[run.bucket as usize * op.heads + head.index] += of_run / scale;
             }
         }
     }
     grads.into_iter().zip(&saved.inputs).map(|(grad, x)| Matrix::new(grad, x.dims())).collect()
-}
-
-#[inline(always)]
-fn add_to_each(values: &mut [f32], term: f32) {
-    values.iter_mut().for_each(|value| *value += term);
 }

@@ -1,18 +1,22 @@
 //! Causal attention within each of several packed sequences.
 
 mod buckets;
+mod head;
 mod kernel;
 mod plain;
+mod runs;
 
 use burn::tensor::Tensor;
 
 pub use buckets::PairBuckets;
 
 use crate::dropout::{Dropout, Mask};
+use crate::lookup::lookup;
 use crate::matrix::Matrix;
-use crate::op::Op;
+use crate::op::{Op, has_cpu_kernel};
 use crate::segments::Segments;
 use crate::simd::Simd;
+use crate::tape::is_tracked;
 
 /// Multi-head attention in which a row sees itself and the earlier rows of its sequence.
 ///
@@ -36,7 +40,8 @@ impl Attention {
     /// Attention with no dropout, intervals or bias.
     pub fn new(segments: &Segments, heads: usize) -> Self {
         let (segments, dropout) = (segments.clone(), Dropout::NONE);
-        let op = AttentionOp { segments, heads, dropout, intervals: None, bias: None };
+        let op =
+            AttentionOp { segments, heads, dropout, intervals: None, bias: None, is_tracked: true };
         Self { op, interval_tables: None, bias_table: None }
     }
 
@@ -66,16 +71,30 @@ impl Attention {
     }
 
     /// # Shapes
-    /// - queries, keys, values, output: `[events, dim]`, with the heads side by side
+    /// - keys, values: `[events, dim]`, with the heads side by side
+    /// - queries, output: the same, or `[sequences, dim]` for each sequence's last event alone
     pub fn apply(self, queries: Tensor<2>, keys: Tensor<2>, values: Tensor<2>) -> Tensor<2> {
-        let Self { op, interval_tables, bias_table } = self;
-        let shape @ [_, dim] = [op.segments.events(), queries.dims()[1]];
-        assert!([&queries, &keys, &values].iter().all(|x| x.dims() == shape), "one row per event");
+        let segments = self.op.segments.clone();
+        let ([rows, dim], events) = (queries.dims(), segments.events());
+        assert!(
+            keys.dims() == [events, dim] && values.dims() == [events, dim],
+            "one row per event"
+        );
+        assert!(rows == events || rows == segments.iter().len(), "one query per event or sequence");
+        if rows < events && !has_cpu_kernel(&queries) {
+            // Other devices are bound by launches, so there every event takes its sequence's query.
+            let sequences = segments.iter().zip(0..).flat_map(|(rows, n)| rows.map(move |_| n));
+            let all = self.apply(lookup(queries, sequences.collect(), 1.0), keys, values);
+            return segments.last_rows(all);
+        }
+        let Self { mut op, interval_tables, bias_table } = self;
         assert!(dim.is_multiple_of(op.heads), "the heads must divide the width");
         assert!(interval_tables.iter().flatten().all(|table| table.dims()[1] == dim));
         assert!(bias_table.iter().all(|table| table.dims()[1] == op.heads));
         let tables = interval_tables.into_iter().flatten().chain(bias_table);
-        op.run([queries, keys, values].into_iter().chain(tables).collect())
+        let inputs: Vec<_> = [queries, keys, values].into_iter().chain(tables).collect();
+        op.is_tracked = inputs.iter().any(is_tracked);
+        op.run(inputs)
     }
 }
 
@@ -87,14 +106,20 @@ pub(crate) struct AttentionOp {
     pub dropout: Dropout,
     pub intervals: Option<PairBuckets>,
     pub bias: Option<PairBuckets>,
+    /// Whether a backward pass can follow.
+    pub is_tracked: bool,
 }
 
 impl AttentionOp {
     /// The dropout of one event's weights in one head.
     #[inline(always)]
     pub fn mask(&self, event: usize, head: usize) -> Mask {
-        let per_head = Attention::MAX_LENGTH;
-        self.dropout.mask_at(event, self.heads * per_head).skip(head * per_head)
+        self.dropout.mask_at(event, self.draws_per_event()).skip(head * Attention::MAX_LENGTH)
+    }
+
+    #[inline(always)]
+    fn draws_per_event(&self) -> usize {
+        self.heads * Attention::MAX_LENGTH
     }
 }
 

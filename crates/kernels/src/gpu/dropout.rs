@@ -72,7 +72,6 @@ impl Kernel for ResidualOp {
     type Kept = ();
 
     fn launch(&self, inputs: &[Matrix]) -> (Matrix, ()) {
-        assert_eq!(inputs[0].dims, inputs[1].dims, "a residual branch must keep its input's shape");
         (add_dropped(&inputs[0], &inputs[1], self.0), ())
     }
 

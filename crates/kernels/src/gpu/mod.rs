@@ -12,6 +12,7 @@ mod gate;
 mod linear;
 mod loss;
 mod matrix;
+mod multiply;
 mod norm;
 mod rank;
 mod rows;
@@ -32,7 +33,7 @@ use cubecl::logging::{LaunchObservation, LaunchObserver};
 
 pub(crate) use self::adam::resident_adam;
 use self::matrix::Matrix;
-pub(crate) use self::rank::resident_table;
+pub(crate) use self::rank::ranked_table;
 pub(crate) use self::segments::{RunsOnGpu, SegmentsOnGpu};
 use crate::bridge::{self, Tuned};
 

@@ -100,8 +100,6 @@ impl Kernel for NormOp {
 
     fn launch(&self, inputs: &[Matrix]) -> (Matrix, Self::Kept) {
         let (x, gpu, [rows, width]) = (&inputs[2], &inputs[2].gpu, inputs[2].dims);
-        assert!(inputs[..2].iter().all(|row| row.dims == [1, width]), "wrong gain or bias shape");
-        assert!(inputs[2..].iter().all(|branch| branch.dims == x.dims), "wrong branch shape");
         let branch = inputs.get(3).cloned().unwrap_or_else(|| x.without_rows());
         let (output, standard) = (gpu.empty(x.dims), gpu.empty([rows, width + 1]));
         launch!(

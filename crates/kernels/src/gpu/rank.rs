@@ -7,10 +7,12 @@ use super::matrix::{Buffer, Input, LANES, Matrix, UNITS, launch};
 use super::search::find;
 use super::sums::sum_of_slices;
 use crate::linear::LinearOp;
-use crate::{Activation, DeviceError, Dropout, ResidentTable, ScoredRows, to_host};
+use crate::{Activation, DeviceError, Dropout, RankedTable, ScoredRows, pair_scores, to_host};
 
 /// The scores that exist at a time: 32 MB.
 const TILE_SCORES: usize = 1 << 23;
+/// The most dot products with chosen rows that exist at a time.
+const MOST_PAIRS: usize = 1 << 22;
 /// Counts and places within a stretch are exact as `f32`.
 const STRETCH: usize = 8192;
 /// The score of a hidden row. Shaders may assume that there are no infinities.
@@ -148,10 +150,10 @@ struct OnGpu {
     offsets: Matrix,
 }
 
-pub(crate) fn resident_table(
+pub(crate) fn ranked_table(
     table: &Tensor<2>,
     offsets: Option<&[f32]>,
-) -> Option<Box<dyn ResidentTable>> {
+) -> Option<Box<dyn RankedTable>> {
     let table = super::has_kernel(table).then(|| Matrix::of(table.clone()).transposed())?;
     let offsets = offsets.map_or(table.without_rows(), |offsets| {
         let finite: Vec<f32> = offsets.iter().map(|offset| offset.max(HIDDEN)).collect();
@@ -203,7 +205,26 @@ impl OnGpu {
     }
 }
 
-impl ResidentTable for OnGpu {
+impl RankedTable for OnGpu {
+    fn products(
+        &self,
+        queries: Tensor<2>,
+        rows: &[Vec<u32>],
+    ) -> Result<Vec<Vec<f32>>, DeviceError> {
+        let count = rows.iter().map(Vec::len).max().unwrap_or(0).max(1);
+        let mut all = Vec::with_capacity(rows.len());
+        for lists in rows.chunks(MOST_PAIRS.div_ceil(count)) {
+            // Row 0 pads the short lists.
+            let rows = lists.iter().flat_map(|rows| (0..count).map(|n| *rows.get(n).unwrap_or(&0)));
+            let queries = queries.clone().narrow(0, all.len(), lists.len());
+            let table = self.table.transposed().into_tensor();
+            let products = to_host(pair_scores(queries, table, rows.collect()))?;
+            let products = products.chunks(count).zip(lists);
+            all.extend(products.map(|(products, rows)| products[..rows.len()].to_vec()));
+        }
+        Ok(all)
+    }
+
     fn count_at_least(
         &self,
         queries: Tensor<2>,

@@ -119,58 +119,6 @@ fn resident_adam_ends_where_the_cpus_does() {
 }
 
 #[test]
-fn a_resident_table_ranks_as_a_sort_does() {
-    // Small whole numbers, so that scores are exact and many tie. The second case has two tiles.
-    for (queries, rows, k) in [(3, 20, 30), (420, 20_000, 3)] {
-        let whole =
-            |count, seed| random_values(count, seed).iter().map(|x| (4.0 * x).round()).collect();
-        let (table, asked): (Vec<f32>, Vec<f32>) = (whole(rows * 2, 1), whole(queries * 2, 2));
-        let mut offsets: Vec<f32> = whole(rows, 3);
-        offsets[5] = f32::NEG_INFINITY;
-        let hidden: Vec<Vec<u32>> =
-            (0..queries).map(|n| (0..rows as u32).skip(n % 4).step_by(2 + n).collect()).collect();
-        let sorted = (0..queries).map(|n| {
-            let shown = (0..rows)
-                .filter(|&row| row != 5 && hidden[n].binary_search(&(row as u32)).is_err());
-            let score = |row| asked[2 * n] * table[2 * row] + asked[2 * n + 1] * table[2 * row + 1];
-            let mut all: ScoredRows =
-                shown.map(|row| (row as u32, score(row) + offsets[row])).collect();
-            all.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap());
-            all
-        });
-        let sorted: Vec<_> = sorted.collect();
-
-        on_each_gpu(|device| {
-            let resident =
-                resident_table(&tensor(table.clone(), [rows, 2], device), Some(&offsets));
-            let (resident, asked) =
-                (resident.unwrap(), tensor(asked.clone(), [queries, 2], device));
-            let counts = resident.count_at_least(asked.clone(), &hidden, &vec![1.0; queries]);
-            let expected = sorted.iter().map(|all| all.partition_point(|row| row.1 >= 1.0) as u32);
-            assert_eq!(counts, Ok(Some(expected.collect())));
-            let lists = resident.best(asked, &hidden, k).unwrap().unwrap();
-            for (mut list, all) in lists.into_iter().zip(&sorted) {
-                list.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap());
-                list.truncate(k);
-                assert_eq!(list, all[..k.min(all.len())]);
-            }
-        });
-    }
-}
-
-#[test]
-fn a_product_that_is_not_finite_gives_no_ranking() {
-    on_each_gpu(|device| {
-        for broken in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
-            let table = resident_table(&tensor(vec![1.0, broken], [2, 1], device), None).unwrap();
-            let query = tensor(vec![1.0], [1, 1], device);
-            assert_eq!(table.count_at_least(query.clone(), &[vec![]], &[0.0]), Ok(None));
-            assert_eq!(table.best(query, &[vec![]], 1), Ok(None));
-        }
-    });
-}
-
-#[test]
 fn a_result_that_is_too_large_is_out_of_memory() {
     on_each_gpu(|device| {
         let [tall, wide] = [[1 << 17, 1], [1, 1 << 17]].map(|dims| Tensor::ones(dims, device));

@@ -5,6 +5,8 @@ mod dropout;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod ops;
+mod rank;
+mod tape;
 
 use std::cell::Cell;
 
@@ -65,6 +67,13 @@ fn on_each_arch(mut check: impl FnMut(Arch) + Send) {
     });
 }
 
+/// Checks the CPU at each vector width, and then each GPU. The text names which.
+fn on_each_device(check: impl Fn(&Device, &str) + Sync) {
+    on_each_arch(|arch| check(&Device::flex(), &format!("{arch:?}")));
+    #[cfg(feature = "gpu")]
+    gpu::on_each_gpu(|device| check(device, &format!("{device:?}")));
+}
+
 fn seeded() -> Config {
     Config {
         cases: 48,
@@ -112,14 +121,12 @@ fn assert_matches_definition(shapes: &[[usize; 2]], op: impl Fn(&[Tensor<2>]) ->
         [output].into_iter().chain(grads).map(values).collect::<Vec<_>>()
     };
     let expected = run(&Device::flex(), DType::F64);
-    let compare = |device: &Device, tolerance, place: &str| {
+    on_each_device(|device, place| {
+        let tolerance = if crate::is_cpu(device) { 3e-5 } else { 1e-4 };
         for (n, (actual, expected)) in run(device, DType::F32).iter().zip(&expected).enumerate() {
             assert_close(actual, expected, tolerance, &format!("result {n} on {place}"));
         }
-    };
-    on_each_arch(|arch| compare(&Device::flex(), 3e-5, &format!("{arch:?}")));
-    #[cfg(feature = "gpu")]
-    gpu::on_each_gpu(|device| compare(device, 1e-4, &format!("{device:?}")));
+    });
 }
 
 fn has_kernel(tensor: &Tensor<2>) -> bool {
@@ -127,5 +134,5 @@ fn has_kernel(tensor: &Tensor<2>) -> bool {
     if crate::gpu::has_kernel(tensor) {
         return true;
     }
-    crate::flex::has_kernel(tensor)
+    crate::op::has_cpu_kernel(tensor)
 }

@@ -1,7 +1,7 @@
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{Device, Tensor, TensorData};
 use proptest::prelude::*;
 
-use super::{assert_close, assert_matches_definition, seeded, values};
+use super::{assert_close, assert_matches_definition, on_each_arch, random_values, seeded, values};
 use crate::*;
 
 const HAMMING: WindowShape = WindowShape { offset: 0.51, amplitude: 0.46, normalised: true };
@@ -43,21 +43,25 @@ proptest! {
     }
 
     #[test]
-    fn dropout_and_residual(shape in [1usize..40, 1usize..40], mask in masks()) {
+    fn ops_on_each_value(shape in [1usize..40, 1usize..40], mask in masks()) {
         assert_matches_definition(&[shape], |x| dropout(x[0].clone(), mask));
         assert_matches_definition(&[shape, shape], |x| residual(x[0].clone(), x[1].clone(), mask));
+        assert_matches_definition(&[shape, shape], |x| multiply(x[0].clone(), x[1].clone()));
     }
 
     #[test]
     fn attention(
         segments in sequences(),
         (heads, width) in (1usize..4, 1usize..36),
-        (has_intervals, has_bias) in any::<(bool, bool)>(),
+        (has_intervals, has_bias, only_last) in any::<(bool, bool, bool)>(),
         mask in masks(),
     ) {
         let intervals = PairBuckets::new(&segments, |i, j| ((i - j) / 3).min(6) as u32);
         let distances = PairBuckets::new(&segments, |i, j| ((i + 2 * j) % 5) as u32);
         let mut shapes = vec![[segments.events(), heads * width]; 3];
+        if only_last {
+            shapes[0][0] = segments.iter().len();
+        }
         shapes.extend(vec![[7, heads * width]; 2 * usize::from(has_intervals)]);
         shapes.extend(has_bias.then_some([5, heads]));
         assert_matches_definition(&shapes, |x| {
@@ -143,7 +147,8 @@ fn huge_logits_give_a_finite_loss_and_gradient() {
     let device = Device::flex().autodiff();
     let scores = Tensor::<2>::from_floats([[1e4, -1e4], [-1e4, 1e4]], &device).require_grad();
     let loss = binary_cross_entropy(scores.clone(), vec![1.0; 4]);
-    assert_eq!(values(scores.grad(&loss.backward()).unwrap()), [0.0, 0.0, -1.0, 1.0]);
+    let slopes = values(scores.grad(&loss.backward()).unwrap());
+    assert_close(&slopes, &[0.0, 0.0, -1.0, 1.0], 1e-20, "slopes");
     assert_eq!(values(loss), [2e4]);
 }
 
@@ -172,4 +177,22 @@ fn kernels_work_under_gradient_checkpointing() {
     };
     let device = Device::flex().autodiff();
     assert_eq!(gradient(device.clone().gradient_checkpointing()), gradient(device));
+}
+
+#[test]
+fn a_row_has_the_same_bits_alone_and_among_others() {
+    for dim in [3, 8, 18, 50] {
+        let matrix = |rows, seed| {
+            let data = TensorData::new(random_values(rows * dim, seed), [rows, dim]);
+            Tensor::<2>::from_data(data, &Device::flex())
+        };
+        let layer = |x| {
+            let y = linear(x, matrix(dim, 1), Some(matrix(1, 2)), Activation::Elu, Dropout::NONE);
+            values(layer_norm(y, matrix(1, 3), matrix(1, 4)))
+        };
+        on_each_arch(|arch| {
+            let alone = (0..97).flat_map(|row| layer(matrix(97, 0).narrow(0, row, 1)));
+            assert!(alone.eq(layer(matrix(97, 0))), "width {dim} on {arch:?}");
+        });
+    }
 }

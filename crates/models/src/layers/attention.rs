@@ -52,7 +52,7 @@ impl MultiHeadAttention {
 
     /// Each event of `x` reads `memory` at that event and the earlier ones of its window.
     pub fn forward(&self, x: Tensor<2>, memory: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
-        let [queries, keys, values] = self.input.forward(x, memory);
+        let [queries, keys, values] = self.input.forward(pass.wanted(x), memory);
         self.output.forward(self.input.attention(pass).apply(queries, keys, values))
     }
 }
@@ -74,6 +74,7 @@ impl PostNormAttention {
 
     /// Applies the layer.
     pub fn forward(&self, x: Tensor<2>, memory: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
+        let x = pass.wanted(x);
         let attended = self.attention.forward(x.clone(), memory, pass);
         self.norm.of_sum(x, attended, pass.noise.per_event(self.dropout))
     }

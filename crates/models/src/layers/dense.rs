@@ -2,7 +2,7 @@
 
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
-use seqrec_kernels::{Activation, Dropout, layer_norm, linear, residual_norm};
+use seqrec_kernels::{Activation, Dropout, layer_norm, linear, multiply, residual_norm};
 
 use super::BlockConfig;
 use crate::{Initializer, Pass};
@@ -95,6 +95,6 @@ impl ReGlu {
     /// Applies the layer.
     pub fn forward(&self, x: Tensor<2>) -> Tensor<2> {
         let gate = self.gate.activated(x.clone(), Activation::Relu, Dropout::NONE);
-        self.down.forward(gate * self.up.forward(x))
+        self.down.forward(multiply(gate, self.up.forward(x)))
     }
 }

@@ -3,7 +3,7 @@
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use seqrec_data::Batch;
-use seqrec_kernels::{Window, dropout, lookup, window_embedding};
+use seqrec_kernels::{Window, add, dropout, lookup, window_embedding};
 
 use crate::{Initializer, Pass};
 
@@ -40,7 +40,7 @@ impl ItemEmbedding {
         let scale = (table.dims()[1] as f32).sqrt();
         let mut x = lookup(table, batch.items.iter().map(|item| item.0).collect(), scale);
         if let Some(positions) = &self.positions {
-            x = x + lookup(positions.val(), batch.positions(positions.dims()[0]), 1.0);
+            x = add(x, lookup(positions.val(), batch.positions(positions.dims()[0]), 1.0));
         }
         (dropout(x, pass.noise.per_event(self.dropout)), pass)
     }

@@ -42,7 +42,7 @@ impl<A: Module + ModuleDisplay> PreNormBlock<A> {
         attend: impl FnOnce(&A, Tensor<2>, &mut Pass) -> Tensor<2>,
     ) -> Tensor<2> {
         let attended = attend(&self.attention, self.attention_norm.forward(x.clone()), pass);
-        let x = residual(x, attended, pass.noise.per_event(self.dropout));
+        let x = residual(pass.wanted(x), attended, pass.noise.per_event(self.dropout));
         let fed = self.feed.forward(self.feed_norm.forward(x.clone()), pass);
         residual(x, fed, pass.noise.per_event(self.dropout))
     }

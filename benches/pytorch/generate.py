@@ -1,20 +1,24 @@
-"""Times loading Steam's and UserBehavior's files, on generated ones of their syntax and size.
+"""Generated logs. Each is written once, into the benchmark's folder."""
 
-Unix only. Usage: python benches/pytorch/published.py FOLDER --program target/release/seqrec
-"""
-
-import argparse
 import gzip
-import shutil
-import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from logs import measure
-
 PIECE = 500_000
+WRITERS = {"csv": "write_csv", "parquet": "write_parquet", "jsonl": "write_ndjson"}
+
+
+def once(path: Path, write: Callable[[Path], None]) -> Path:
+    """`path`, written first if it is missing. A write that is cut short leaves no such file."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"partial-{path.name}")
+        write(partial)
+        partial.rename(path)
+    return path
 
 
 def skewed(rng: np.random.Generator, count: int, distinct: int, skew: float) -> np.ndarray:
@@ -67,36 +71,35 @@ def userbehavior(path: Path) -> None:
             pl.DataFrame(columns, orient="col").write_csv(file, include_header=False)
 
 
-FILES = {
-    "steam": ("steam_reviews.json.gz", steam),
-    "userbehavior": ("UserBehavior.csv", userbehavior),
-}
+def shop(path: Path, events: int) -> None:
+    """Writes events in order of time, with skewed text ids and a spare column."""
+    rng = np.random.default_rng(0)
+
+    def ids(prefix: str, count: int, skew: int) -> pl.Series:
+        ranks = (rng.random(events) ** skew * count).astype(np.int64)
+        return prefix + pl.Series(ranks * 7919 % 100_000_007).cast(pl.String)
+
+    columns = {
+        "user_id": ids("u", events // 50, 2),
+        "item_id": ids("sku-", events // 100, 4),
+        "timestamp": np.sort(rng.integers(1_700_000_000, 1_730_000_000, events)),
+        "rating": rng.integers(1, 6, events),
+    }
+    getattr(pl.DataFrame(columns), WRITERS[path.suffix[1:]])(path)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="the data folder to generate the files in")
-    parser.add_argument("--program", default="seqrec")
-    parser.add_argument("--generate", choices=FILES, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    for dataset, (name, generate) in FILES.items():
-        path = args.folder / dataset / name
-        if args.generate:
-            if args.generate == dataset:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                generate(path)
-            continue
-        if not path.exists():
-            measure([sys.executable, __file__, args.folder, "--generate", dataset])
-        shutil.rmtree(path.with_name("cache"), ignore_errors=True)
-        inspect = [args.program, "inspect", dataset, "--data-dir", args.folder]
-        commands = {"first load": inspect, "from the cache": inspect}
-        if path.suffix == ".gz":
-            commands["gzip --test"] = ["gzip", "--test", path]
-        for work, command in commands.items():
-            seconds, megabytes = measure(command)
-            print(f"{dataset}, {work}: {seconds:.2f} s, {megabytes:,.0f} MB", flush=True)
+def catalogue_log(folder: Path, items: int, users: int = 30_000, length: int = 53) -> Path:
+    """Users with histories of one length. Every item occurs, and the other events follow Zipf's law."""
 
+    def write(path: Path) -> None:
+        rng, events = np.random.default_rng(0), users * length
+        ranks = ((items + 1) ** rng.random(events - items)).astype(np.int64) - 1
+        gaps = (30_000_000 ** rng.random((users, length))).astype(np.int64) * (rng.random((users, length)) > 1 / 3)
+        columns = {
+            "user_id": np.repeat(np.arange(users), length),
+            "item_id": rng.permutation(np.concatenate([np.arange(items), rng.permutation(items)[ranks]])),
+            "timestamp": (1_000_000_000 + (gaps * 53 // length).cumsum(1)).flatten(),
+        }
+        pl.DataFrame(columns).write_csv(path)
 
-if __name__ == "__main__":
-    main()
+    return once(folder / f"catalogue-{items}-{users}-{length}.csv", write)
