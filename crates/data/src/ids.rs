@@ -1,9 +1,12 @@
 //! Dense ids, and the strings that they stand for.
 
 use std::cmp::Ordering;
+use std::hash::BuildHasher;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
 macro_rules! dense_id {
@@ -27,8 +30,7 @@ macro_rules! dense_id {
 
             /// The dense id of a string, if it is known.
             pub fn get(&self, name: &str) -> Option<$name> {
-                let found = self.names.binary_search_by(|known| id_order(known, name));
-                found.ok().map(|index| $name(index as u32))
+                self.place(name).map($name)
             }
         }
     };
@@ -51,17 +53,41 @@ pub(crate) fn id_order(a: &str, b: &str) -> Ordering {
 /// The strings behind dense ids.
 ///
 /// They are numbered in sorted order, so the order of a file's rows changes no id.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Vocabulary<Id> {
     names: Arc<[Box<str>]>,
+    /// Made for the first lookup. A search would take a sixth of a request's time.
+    #[serde(skip)]
+    index: Arc<OnceLock<(RandomState, HashTable<u32>)>>,
     #[serde(skip)]
     id: PhantomData<Id>,
 }
 
+impl<Id> PartialEq for Vocabulary<Id> {
+    fn eq(&self, other: &Self) -> bool {
+        self.names == other.names
+    }
+}
+
+impl<Id> Eq for Vocabulary<Id> {}
+
 impl<Id> Vocabulary<Id> {
     pub(crate) fn from_sorted(names: Vec<Box<str>>) -> Self {
-        Self { names: names.into(), id: PhantomData }
+        Self { names: names.into(), index: Arc::default(), id: PhantomData }
+    }
+
+    fn place(&self, name: &str) -> Option<u32> {
+        let name_at = |&place: &u32| &*self.names[place as usize];
+        let (hasher, places) = self.index.get_or_init(|| {
+            let (hasher, mut places) = (RandomState::default(), HashTable::with_capacity(self.len()));
+            let hash = |place: &u32| hasher.hash_one(name_at(place));
+            for place in 0..self.len() as u32 {
+                places.insert_unique(hash(&place), place, hash);
+            }
+            (hasher, places)
+        });
+        places.find(hasher.hash_one(name), |place| name_at(place) == name).copied()
     }
 
     /// The ids of both.

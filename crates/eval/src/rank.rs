@@ -55,8 +55,12 @@ pub fn evaluate<M: Model>(
         cases,
         |case| &case.history,
         |cases, queries| {
-            let mut ranked = rank_sampled(scorer, cases, &queries, stage, settings)?;
-            rank_fully(cases, &queries, settings.seen_items, &mut ranked)?;
+            let (mut ranked, excluded) = rank_sampled(scorer, cases, &queries, stage, settings)?;
+            let hidden = match settings.seen_items {
+                SeenItems::Exclude => excluded,
+                SeenItems::Include => cases.iter().map(|case| [case.target].into_iter().collect()).collect(),
+            };
+            rank_fully(&queries, &hidden, settings.seen_items, &mut ranked)?;
             Ok(ranked)
         },
     )?;
@@ -87,51 +91,47 @@ pub fn sampled_metrics<M: Model>(
     let ranked = scorer.in_groups(
         cases,
         |case| &case.history,
-        |cases, queries| rank_sampled(scorer, cases, &queries, stage, settings),
+        |cases, queries| Ok(rank_sampled(scorer, cases, &queries, stage, settings)?.0),
     )?;
     Ok(Metrics::of_ranks(ranked.iter().map(|user| Some(user.sampled))))
 }
 
-fn with_target(items: &ItemSet, case: &Case) -> ItemSet {
-    items.as_slice().iter().copied().chain([case.target]).collect()
-}
-
+/// Also gives what each user's candidates were drawn outside of: the seen items and the target.
 fn rank_sampled<M: Model>(
     scorer: &Scorer<M>,
     cases: &[Case],
     queries: &Queries,
     stage: Stage,
     settings: &EvalSettings,
-) -> Result<Vec<Ranked>, ScoreError> {
+) -> Result<(Vec<Ranked>, Vec<ItemSet>), ScoreError> {
     let (wanted, catalogue) = (settings.negatives, scorer.items());
     // Only a device's large groups are worth sharing out.
-    let candidates = cases.par_iter().with_min_len(128).map(|case| {
-        let seen = case.history.seen();
-        let excluded = with_target(&seen, case);
+    let candidates = cases.par_iter().with_min_len(256).map(|case| {
+        let seen = case.history.events.iter().map(|event| event.item);
+        let is_repeat = seen.clone().any(|item| item == case.target);
+        let excluded: ItemSet = seen.chain([case.target]).collect();
         let mut items = sample_candidates(case.user, stage, &excluded, catalogue, wanted);
         items.push(case.target);
-        (items, seen.contains(case.target))
+        (items, (is_repeat, excluded))
     });
-    let (items, repeats): (Vec<_>, Vec<_>) = candidates.unzip();
+    let (items, (repeats, excluded)): (Vec<_>, (Vec<_>, Vec<_>)) = candidates.unzip();
     let scores = queries.ranker.scores(&queries.values, &items)?;
     let ranked = scores.iter().zip(repeats).map(|(scores, is_repeat)| {
         let score = scores[scores.len() - 1];
         let sampled = scores.iter().filter(|&&other| other >= score).count();
         Ranked { sampled, full: None, score, is_repeat, has_small_pool: scores.len() <= wanted }
     });
-    Ok(ranked.collect())
+    Ok((ranked.collect(), excluded))
 }
 
 fn rank_fully(
-    cases: &[Case],
     queries: &Queries,
+    hidden: &[ItemSet],
     seen_items: SeenItems,
     ranked: &mut [Ranked],
 ) -> Result<(), ScoreError> {
-    let hidden: Vec<_> =
-        cases.iter().map(|case| with_target(&seen_items.hidden(&case.history), case)).collect();
     let targets: Vec<f32> = ranked.iter().map(|user| user.score).collect();
-    let ahead = queries.ranker.count_at_least(&queries.values, &hidden, &targets)?;
+    let ahead = queries.ranker.count_at_least(&queries.values, hidden, &targets)?;
     for (user, ahead) in ranked.iter_mut().zip(ahead) {
         let is_hidden = user.is_repeat && seen_items == SeenItems::Exclude;
         user.full = (!is_hidden).then_some(ahead as usize + 1);

@@ -22,6 +22,15 @@ impl Ranker {
         Ok(Self { table: ranked_table(table, offsets.as_deref())?, offsets })
     }
 
+    /// A ranker that gives the same scores to `allowed`, and hides the others of its `items`.
+    pub fn restricted_to(&self, allowed: &ItemSet, items: usize) -> Self {
+        let mut offsets = vec![f32::NEG_INFINITY; items];
+        for item in allowed.as_slice().iter().map(|item| item.index()) {
+            offsets[item] = self.offsets.as_ref().map_or(0.0, |known| known[item]);
+        }
+        Self { table: self.table.with_offsets(&offsets), offsets: Some(offsets) }
+    }
+
     /// Each user's scores for their own few items.
     pub fn scores(
         &self,

@@ -62,13 +62,7 @@ impl<M: Model> Scorer<M> {
 
     /// A scorer that gives the same scores to `allowed`, and hides every other item.
     pub fn restricted_to(&self, allowed: &ItemSet) -> Self {
-        let restricted = self.ranker.clone().and_then(|whole| {
-            let mut offsets = vec![f32::NEG_INFINITY; self.items];
-            for item in allowed.as_slice().iter().map(|item| item.index()) {
-                offsets[item] = whole.offsets.as_ref().map_or(0.0, |known| known[item]);
-            }
-            Ranker::new(&self.model.output_table(), Some(offsets)).map(Arc::new)
-        });
+        let restricted = self.ranker.clone().map(|whole| Arc::new(whole.restricted_to(allowed, self.items)));
         Self { model: self.model.clone(), items: self.items, ranker: restricted }
     }
 

@@ -6,7 +6,7 @@ use crate::buffer::Buffer;
 use crate::dropout::Dropout;
 use crate::matrix::{Matrix, View, blocks};
 use crate::op::Op;
-use crate::product::{Target, Weights, transposed_product};
+use crate::product::{Target, add_transposed_product, product};
 use crate::simd::{Simd, Vector, Vectors, fill};
 use crate::transpose::{space_to_transpose, transposed};
 
@@ -105,17 +105,12 @@ impl Op for LinearOp {
         let (x, weight) = (inputs[0].view(), inputs[1].view());
         let bias = inputs.get(2).map(Matrix::values);
         let width = weight.cols;
-        let weight = Weights::new(simd, weight);
         // With room for a last whole vector: narrower ones round differently, and which values met
         // them would depend on the batch.
         let mut output = Buffer::stale(x.rows * width + S::LANES);
         for rows in blocks(x.rows, BLOCK_ROWS) {
             let out = &mut output[rows.start * width..];
-            weight.multiply(
-                simd,
-                x.only_rows(rows.clone()),
-                Target::overwrite(out, width).plus_row(bias),
-            );
+            product(simd, x.only_rows(rows.clone()), weight, Target::overwrite(out, width).plus_row(bias));
             if !self.is_affine() {
                 let mask = self.dropout.mask_at(rows.start, width);
                 for at in (0..rows.len() * width).step_by(S::LANES) {
@@ -134,7 +129,7 @@ impl Op for LinearOp {
         let output = saved.output.as_ref().map(Matrix::values);
         let [inputs, width] = saved.weight.dims();
         let mut space = space_to_transpose([inputs, width]);
-        let transposed = Weights::new(simd, transposed(simd, saved.weight.view(), &mut space));
+        let transposed = transposed(simd, saved.weight.view(), &mut space);
 
         let mut of_x = Buffer::stale(x.rows * inputs);
         let (mut of_weight, mut of_bias) = (Buffer::zeros(inputs * width), Buffer::zeros(width));
@@ -153,9 +148,8 @@ impl Op for LinearOp {
             }
             let grad = View::new(grad, width);
             let target = Target::overwrite(&mut of_x[rows.start * inputs..], inputs);
-            transposed.multiply(simd, grad, target);
-            let target = Target::accumulate(&mut of_weight, width);
-            transposed_product(simd, x.only_rows(rows), grad, target);
+            product(simd, grad, transposed, target);
+            add_transposed_product(simd, x.only_rows(rows), grad, &mut of_weight);
             if self.has_bias {
                 add_column_sums(simd, &mut of_bias, grad.values);
             }

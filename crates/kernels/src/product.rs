@@ -8,12 +8,9 @@
 
 #![allow(unsafe_code)]
 
-use std::ops::Range;
-
 use crate::buffer::Buffer;
-use crate::matrix::{View, blocks};
-use crate::simd::{MAX_LANES, Simd, Vectors};
-use crate::transpose::{RowGroup, space_to_transpose, totals, transposed};
+use crate::matrix::View;
+use crate::simd::{Simd, Vectors};
 
 /// Where a product goes: rows that are `step` apart.
 pub(crate) struct Target<'a> {
@@ -44,30 +41,6 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn plus_row(self, row: Option<&'a [f32]>) -> Self {
         Self { addend: row.map_or(self.addend, Addend::Row), ..self }
-    }
-
-    /// Takes the first `cols` columns of a product, if there are any.
-    #[inline(always)]
-    fn put_product<S: Simd>(&mut self, simd: S, left: View, right: View, cols: usize) {
-        if cols > 0 {
-            let target = Target { values: self.values, ..*self };
-            product(simd, left, right.block(0..right.rows, 0..cols), target);
-        }
-    }
-
-    /// Takes one column's values, from the row `first` down.
-    #[inline(never)]
-    fn put_column(&mut self, col: usize, first: usize, values: &[f32]) {
-        let (step, out) = (self.step, &mut self.values[first * self.step + col..]);
-        let values = values.iter().enumerate();
-        match self.addend {
-            Addend::Nothing => values.for_each(|(row, value)| out[row * step] = *value),
-            Addend::OldValues => values.for_each(|(row, value)| out[row * step] += value),
-            Addend::Row(added) => {
-                let added = added[col];
-                values.for_each(|(row, value)| out[row * step] = value + added);
-            }
-        }
     }
 }
 
@@ -117,84 +90,42 @@ pub(crate) fn product<S: Simd>(simd: S, left: View, right: View, target: Target)
     );
 }
 
-/// The columns beyond the last whole vector, if they are so few, as 2 of 50 are, that a vector for
-/// them would be mostly waste.
+/// Adds `left^T * right` to `sums`. A few columns beyond the last whole vector, such as 2 of 50,
+/// would cost a vector, so they are computed as rows.
 #[inline(always)]
-fn spare_columns<S: Simd>(cols: usize) -> Option<Range<usize>> {
-    let spare = cols % S::LANES;
-    (spare > 0 && 4 * spare <= S::LANES).then_some(cols - spare..cols)
-}
-
-/// The right side of many products, such as a layer's weights.
-pub(crate) struct Weights<'a> {
-    matrix: View<'a>,
-    /// The spare columns, and their values as rows. They are computed as dot products.
-    spare: Option<(Range<usize>, Buffer)>,
-}
-
-impl<'a> Weights<'a> {
-    #[inline(always)]
-    pub fn new<S: Simd>(_: S, matrix: View<'a>) -> Self {
-        let spare =
-            spare_columns::<S>(matrix.cols).filter(|_| matrix.rows >= S::LANES).map(|cols| {
-                let mut values = Buffer::stale(cols.len() * matrix.rows);
-                for (col, values) in cols.clone().zip(values.chunks_exact_mut(matrix.rows)) {
-                    for (row, value) in values.iter_mut().enumerate() {
-                        *value = matrix.row(row)[col];
-                    }
-                }
-                (cols, values)
-            });
-        Self { matrix, spare }
+pub(crate) fn add_transposed_product<S: Simd>(simd: S, left: View, right: View, sums: &mut [f32]) {
+    let (cols, spare) = (right.cols, right.cols % S::LANES);
+    if spare == 0 || 4 * spare > S::LANES || left.cols < S::LANES {
+        return product(simd, left.transposed(), right, Target::accumulate(sums, cols));
     }
-
-    /// Writes or adds `left * self` to `target`.
-    #[inline(always)]
-    pub fn multiply<S: Simd>(&self, simd: S, left: View, mut target: Target) {
-        let Some((cols, values)) = &self.spare else {
-            return product(simd, left, self.matrix, target);
-        };
-        target.put_product(simd, left, self.matrix, cols.start);
-        let mut results = [0.0; MAX_LANES];
-        for group in blocks(left.rows, S::LANES) {
-            let rows = RowGroup::new(simd, left, group.clone(), |row| row);
-            for (col, column) in cols.clone().zip(values.chunks_exact(left.cols)) {
-                totals!(simd, left.cols, |lane, at| rows.load(lane, at) * simd.load(column, at))
-                    .store(&mut results, 0);
-                target.put_column(col, group.start, &results[..group.len()]);
-            }
-        }
+    let columns = |cols| right.block(0..right.rows, cols);
+    if cols > spare {
+        product(simd, left.transposed(), columns(0..cols - spare), Target::accumulate(sums, cols));
     }
-}
-
-/// Writes or adds `left^T * right` to `target`. Spare columns are computed as rows.
-#[inline(always)]
-pub(crate) fn transposed_product<S: Simd>(simd: S, left: View, right: View, mut target: Target) {
-    let Some(cols) = spare_columns::<S>(right.cols).filter(|_| left.cols >= S::LANES) else {
-        return product(simd, left.transposed(), right, target);
-    };
-    target.put_product(simd, left.transposed(), right, cols.start);
-    let mut result = Buffer::stale(cols.len() * left.cols);
-    let columns = right.block(0..right.rows, cols.clone()).transposed();
-    product(simd, columns, left, Target::overwrite(&mut result, left.cols));
-    for (col, values) in cols.zip(result.chunks_exact(left.cols)) {
-        target.put_column(col, 0, values);
+    let mut result = Buffer::stale(spare * left.cols);
+    let target = Target::overwrite(&mut result, left.cols);
+    product(simd, columns(cols - spare..cols).transposed(), left, target);
+    for (col, values) in (cols - spare..).zip(result.chunks_exact(left.cols)) {
+        sums[col..].iter_mut().step_by(cols).zip(values).for_each(|(sum, value)| *sum += value);
     }
 }
 
 /// Pads a product with fewer columns than a vector has lanes.
-fn narrow_product<S: Simd>(simd: S, left: View, right: View, mut target: Target) {
+fn narrow_product<S: Simd>(simd: S, left: View, right: View, target: Target) {
     let mut wide = Buffer::zeros(right.rows * S::LANES);
     for (row, wide) in wide.chunks_exact_mut(S::LANES).enumerate() {
         wide.iter_mut().zip(right.row(row)).for_each(|(wide, value)| *wide = *value);
     }
     let mut result = Buffer::stale(left.rows * S::LANES);
     product(simd, left, View::new(&wide, S::LANES), Target::overwrite(&mut result, S::LANES));
-    let mut space = space_to_transpose([left.rows, right.cols]);
-    let result = View::new(&result, S::LANES).block(0..left.rows, 0..right.cols);
-    let columns = transposed(simd, result, &mut space);
-    for col in 0..right.cols {
-        target.put_column(col, 0, columns.row(col));
+    for (out, result) in target.values.chunks_mut(target.step).zip(result.chunks_exact(S::LANES)) {
+        for (col, (out, value)) in out[..right.cols].iter_mut().zip(result).enumerate() {
+            *out = match target.addend {
+                Addend::Nothing => *value,
+                Addend::OldValues => value + *out,
+                Addend::Row(row) => value + row[col],
+            };
+        }
     }
 }
 

@@ -125,8 +125,8 @@ impl Recommender {
                 answers[n].items = self.named(list, requests[n].top);
             }
 
-            let popular =
-                if fallbacks.is_empty() { Vec::new() } else { self.by_popularity(&allowed) };
+            let needed = fallbacks.iter().map(|&n| requests[n].top.saturating_add(denied[n].len()));
+            let popular = needed.max().map_or(Vec::new(), |count| self.most_popular(count, &allowed));
             for n in fallbacks {
                 let shown =
                     popular.iter().filter(|each| denied[n].binary_search(&each.item).is_err());
@@ -169,12 +169,17 @@ impl Recommender {
         )
     }
 
-    fn by_popularity(&self, allowed: &Option<ItemSet>) -> Vec<ScoredItem> {
+    fn most_popular(&self, count: usize, allowed: &Option<ItemSet>) -> Vec<ScoredItem> {
         let counts = self.description.model.stats.item_counts.iter().zip((0..).map(ItemId));
         let mut counts: Vec<_> = counts
             .filter(|&(_, item)| allowed.as_ref().is_none_or(|set| set.contains(item)))
             .collect();
-        counts.sort_by_key(|&(events, _)| Reverse(events));
+        let order = |&(&events, item): &(_, ItemId)| (Reverse(events), item);
+        if count < counts.len() {
+            counts.select_nth_unstable_by_key(count, order);
+            counts.truncate(count);
+        }
+        counts.sort_unstable_by_key(order);
         counts.iter().map(|&(&events, item)| ScoredItem { item, score: events as f32 }).collect()
     }
 }

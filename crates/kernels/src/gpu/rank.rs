@@ -155,14 +155,18 @@ pub(crate) fn ranked_table(
     offsets: Option<&[f32]>,
 ) -> Option<Box<dyn RankedTable>> {
     let table = super::has_kernel(table).then(|| Matrix::of(table.clone()).transposed())?;
-    let offsets = offsets.map_or(table.without_rows(), |offsets| {
-        let finite: Vec<f32> = offsets.iter().map(|offset| offset.max(HIDDEN)).collect();
-        table.gpu.matrix(table.gpu.upload(finite), [1, offsets.len()])
-    });
-    Some(Box::new(OnGpu { table, offsets }))
+    Some(OnGpu::boxed(table, offsets))
 }
 
 impl OnGpu {
+    fn boxed(table: Matrix, offsets: Option<&[f32]>) -> Box<dyn RankedTable> {
+        let offsets = offsets.map_or(table.without_rows(), |offsets| {
+            let finite: Vec<f32> = offsets.iter().map(|offset| offset.max(HIDDEN)).collect();
+            table.gpu.matrix(table.gpu.upload(finite), [1, offsets.len()])
+        });
+        Box::new(Self { table, offsets })
+    }
+
     /// Runs a kernel that leaves `width` results for each query and stretch, and passes those to
     /// `visit` with the query and the stretch's first row. Returns whether all was finite.
     fn scan(
@@ -206,6 +210,10 @@ impl OnGpu {
 }
 
 impl RankedTable for OnGpu {
+    fn with_offsets(&self, offsets: &[f32]) -> Box<dyn RankedTable> {
+        Self::boxed(self.table.clone(), Some(offsets))
+    }
+
     fn products(
         &self,
         queries: Tensor<2>,

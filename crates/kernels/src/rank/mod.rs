@@ -12,8 +12,11 @@ use crate::DeviceError;
 ///
 /// A row's score is its dot product with a query, plus its offset, and is the same in each method.
 /// `queries` is `[queries, dim]`, and `hidden` has, for each query, the ascending rows to leave
-/// out. A result is `None` if some dot product is not finite.
+/// out. A result is `None` if some dot product is not finite, or is close to overflowing.
 pub trait RankedTable: Debug + Send + Sync {
+    /// The same table, which is not copied, with other offsets.
+    fn with_offsets(&self, offsets: &[f32]) -> Box<dyn RankedTable>;
+
     /// Each query's dot products with its own few rows. The offsets are not added.
     fn products(&self, queries: Tensor<2>, rows: &[Vec<u32>])
     -> Result<Vec<Vec<f32>>, DeviceError>;

@@ -1,9 +1,10 @@
 //! Ranking on the CPU.
 //!
-//! A few rows at a time are turned so that each is in a lane. Even one query then fills whole
-//! vectors, and a score is summed in the same order however many queries or rows are with it.
+//! The table's rows are turned so that each is in a lane. Even one query then fills whole vectors,
+//! and a score is summed in the same order however many queries or rows are with it.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use burn::tensor::Tensor;
 
@@ -22,8 +23,32 @@ const TILE_QUERIES: usize = 24;
 
 pub(super) struct OnHost {
     table: Matrix,
+    turned: Arc<OnceLock<Turned>>,
     /// Padded to whole tiles with NaN, which is neither above nor level with anything.
     offsets: Vec<f32>,
+}
+
+/// A second copy of the table, made for the first scan. Turning the rows takes four times as long
+/// as scoring them for one query.
+struct Turned {
+    /// `[dim, TILE_ROWS]` each.
+    tiles: Buffer,
+    /// The largest magnitude, or infinity if some value is not finite.
+    largest: f32,
+}
+
+impl Turned {
+    fn new<S: Simd>(simd: S, table: View) -> Self {
+        let tile = TILE_ROWS * table.cols;
+        let (mut tiles, mut largest) = (Buffer::stale(table.rows.div_ceil(TILE_ROWS) * tile), 0);
+        for (rows, out) in blocks(table.rows, TILE_ROWS).zip(tiles.chunks_exact_mut(tile)) {
+            let row = |lane: usize| (rows.start + lane).min(rows.end - 1);
+            transpose_rows(simd, table, (TILE_ROWS, row), out);
+            // As integers, magnitudes keep their order, and NaN is above infinity.
+            largest = out.iter().map(|value| value.abs().to_bits() as i32).fold(largest, i32::max);
+        }
+        Self { tiles, largest: f32::from_bits(largest as u32).min(f32::INFINITY) }
+    }
 }
 
 impl fmt::Debug for OnHost {
@@ -34,13 +59,16 @@ impl fmt::Debug for OnHost {
 
 impl OnHost {
     pub fn new(table: Tensor<2>, offsets: Option<&[f32]>) -> Result<Self, DeviceError> {
-        let table = to_matrix(table)?;
-        let mut offsets = offsets.map_or_else(|| vec![0.0; table.rows], <[f32]>::to_vec);
-        offsets.resize(table.rows.next_multiple_of(TILE_ROWS), f32::NAN);
-        Ok(Self { table, offsets })
+        Ok(Self::sharing(to_matrix(table)?, Arc::default(), offsets))
     }
 
-    /// Shows every score to `visitor`, and returns it if all was finite.
+    fn sharing(table: Matrix, turned: Arc<OnceLock<Turned>>, offsets: Option<&[f32]>) -> Self {
+        let mut offsets = offsets.map_or_else(|| vec![0.0; table.rows], <[f32]>::to_vec);
+        offsets.resize(table.rows.next_multiple_of(TILE_ROWS), f32::NAN);
+        Self { table, turned, offsets }
+    }
+
+    /// Shows every score to `visitor`, and returns it unless a product might not be finite.
     fn scan<V: Visitor>(&self, queries: Tensor<2>, visitor: V) -> Result<Option<V>, DeviceError> {
         Ok(dispatch(Scan { of: self, queries: to_matrix(queries)?.view(), visitor }))
     }
@@ -62,42 +90,28 @@ impl<V: Visitor> WithSimd for Scan<'_, V> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> Option<V> {
-        let Self { of: OnHost { table, offsets }, queries, mut visitor } = self;
-        let (table, dim) = (table.view(), table.cols);
-        let turned = &mut space_to_transpose([TILE_ROWS, dim])[..];
-        let products = &mut Buffer::stale(TILE_QUERIES * TILE_ROWS)[..];
-        // Zero times anything that is not finite is NaN.
-        let (zero, mut faults) = (simd.splat(0.0), simd.splat(0.0));
-        for (rows, offsets) in blocks(table.rows, TILE_ROWS).zip(offsets.as_chunks::<TILE_ROWS>().0)
-        {
-            let row = |lane: usize| {
-                // The table is read in strides, which hardware does not follow in time.
-                let coming = (rows.start + lane + TILE_ROWS) * dim;
-                prefetch(table.values.get(coming..coming + dim).unwrap_or_default());
-                (rows.start + lane).min(rows.end - 1)
-            };
-            transpose_rows(simd, table, (TILE_ROWS, row), turned);
+        let Self { of, queries, mut visitor } = self;
+        let Turned { tiles, largest } = of.turned.get_or_init(|| Turned::new(simd, of.table.view()));
+        let bound = |query| largest * queries.row(query).iter().map(|value| value.abs()).sum::<f32>();
+        if !(0..queries.rows).map(bound).all(f32::is_finite) {
+            return None;
+        }
+        let (size, scores) = (TILE_ROWS * queries.cols, &mut Buffer::stale(TILE_QUERIES * TILE_ROWS)[..]);
+        for (n, (tile, offsets)) in tiles.chunks_exact(size).zip(of.offsets.chunks_exact(TILE_ROWS)).enumerate() {
+            // While many queries work on this tile, the next one comes from memory.
+            let mut coming = tiles[(n + 1) * size..].chunks(size.div_ceil(queries.rows.div_ceil(TILE_QUERIES)));
             for group in blocks(queries.rows, TILE_QUERIES) {
-                let target = Target::overwrite(products, TILE_ROWS);
-                product(
-                    simd,
-                    queries.only_rows(group.clone()),
-                    View::new(turned, TILE_ROWS),
-                    target,
-                );
-                for (query, scores) in group.zip(products.as_chunks_mut().0) {
-                    let mut sum = zero;
-                    for at in (0..TILE_ROWS).step_by(S::LANES) {
-                        let products = simd.load(scores, at);
-                        sum = products.mul_add(zero, sum);
-                        (products + simd.load(offsets, at)).store(scores, at);
-                    }
-                    faults = faults + sum;
-                    visitor.visit(simd, query, rows.start, scores);
+                if queries.rows > TILE_QUERIES {
+                    prefetch(coming.next().unwrap_or_default());
+                }
+                let target = Target::overwrite(scores, TILE_ROWS).plus_row(Some(offsets));
+                product(simd, queries.only_rows(group.clone()), View::new(tile, TILE_ROWS), target);
+                for (query, scores) in group.zip(scores.as_chunks().0) {
+                    visitor.visit(simd, query, n * TILE_ROWS, scores);
                 }
             }
         }
-        (faults.sum() == 0.0).then_some(visitor)
+        Some(visitor)
     }
 }
 
@@ -205,6 +219,10 @@ impl WithSimd for Products<'_> {
 }
 
 impl RankedTable for OnHost {
+    fn with_offsets(&self, offsets: &[f32]) -> Box<dyn RankedTable> {
+        Box::new(Self::sharing(self.table.clone(), Arc::clone(&self.turned), Some(offsets)))
+    }
+
     fn products(
         &self,
         queries: Tensor<2>,

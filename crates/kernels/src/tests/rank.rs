@@ -78,6 +78,8 @@ fn a_product_that_is_not_finite_gives_no_ranking() {
             let query = tensor(&[1.0], 1, device);
             assert_eq!(table.count_at_least(query.clone(), &[vec![]], &[0.0]), Ok(None));
             assert_eq!(table.best(query, &[vec![]], 1), Ok(None));
+            let table = ranked_table(&tensor(&[1.0, 0.0], 1, device), None).unwrap();
+            assert_eq!(table.best(tensor(&[broken], 1, device), &[vec![]], 1), Ok(None));
         }
     });
 }
