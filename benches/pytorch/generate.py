@@ -55,7 +55,7 @@ def steam(path: Path) -> None:
 
 
 def userbehavior(path: Path) -> None:
-    """100M events of a million users and four million items, in order of user."""
+    """100M events of a million users and four million items that follow Zipf's law, in order of user."""
     rng = np.random.default_rng(0)
     with path.open("wb") as file:
         for first in range(0, 990_000, 10_000):
@@ -63,7 +63,7 @@ def userbehavior(path: Path) -> None:
             count = lengths.sum()
             columns = [
                 np.repeat(np.arange(first, first + 10_000), lengths),
-                skewed(rng, count, 4_170_000, 5) * 7919 % 5_163_071,
+                (4_600_000 ** rng.random(count)).astype(np.int64) * 7919 % 5_163_071,
                 rng.integers(1, 5_000_000, count),
                 pl.Series(["pv", "cart", "fav", "buy"]).gather(skewed(rng, count, 4, 12)),
                 rng.integers(1_511_539_000, 1_512_316_800, count),

@@ -147,7 +147,7 @@ def measure(command: list[str | Path]) -> tuple[float, float]:
         def sample() -> None:
             nonlocal peak
             with contextlib.suppress(psutil.Error):
-                while not ended.wait(0.01):
+                while not ended.wait(min(0.02, (time.perf_counter() - started) / 10)):
                     peak = max(peak, process.memory_info().rss)
 
         threading.Thread(target=sample, daemon=True).start()

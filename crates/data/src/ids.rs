@@ -80,7 +80,8 @@ impl<Id> Vocabulary<Id> {
     fn place(&self, name: &str) -> Option<u32> {
         let name_at = |&place: &u32| &*self.names[place as usize];
         let (hasher, places) = self.index.get_or_init(|| {
-            let (hasher, mut places) = (RandomState::default(), HashTable::with_capacity(self.len()));
+            let (hasher, mut places) =
+                (RandomState::default(), HashTable::with_capacity(self.len()));
             let hash = |place: &u32| hasher.hash_one(name_at(place));
             for place in 0..self.len() as u32 {
                 places.insert_unique(hash(&place), place, hash);

@@ -58,7 +58,9 @@ pub fn evaluate<M: Model>(
             let (mut ranked, excluded) = rank_sampled(scorer, cases, &queries, stage, settings)?;
             let hidden = match settings.seen_items {
                 SeenItems::Exclude => excluded,
-                SeenItems::Include => cases.iter().map(|case| [case.target].into_iter().collect()).collect(),
+                SeenItems::Include => {
+                    cases.iter().map(|case| [case.target].into_iter().collect()).collect()
+                }
             };
             rank_fully(&queries, &hidden, settings.seen_items, &mut ranked)?;
             Ok(ranked)

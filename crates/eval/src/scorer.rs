@@ -62,7 +62,8 @@ impl<M: Model> Scorer<M> {
 
     /// A scorer that gives the same scores to `allowed`, and hides every other item.
     pub fn restricted_to(&self, allowed: &ItemSet) -> Self {
-        let restricted = self.ranker.clone().map(|whole| Arc::new(whole.restricted_to(allowed, self.items)));
+        let restricted =
+            self.ranker.clone().map(|whole| Arc::new(whole.restricted_to(allowed, self.items)));
         Self { model: self.model.clone(), items: self.items, ranker: restricted }
     }
 

@@ -47,6 +47,7 @@ mod rank;
 mod resident;
 mod segments;
 mod simd;
+mod spare;
 mod tape;
 #[cfg(test)]
 mod tests;

@@ -6,8 +6,8 @@ use crate::buffer::Buffer;
 use crate::dropout::Dropout;
 use crate::matrix::{Matrix, View, blocks};
 use crate::op::Op;
-use crate::product::{Target, add_transposed_product, product};
 use crate::simd::{Simd, Vector, Vectors, fill};
+use crate::spare::{Affine, add_transposed_product};
 use crate::transpose::{space_to_transpose, transposed};
 
 /// Rows that are finished together, while they are in the first-level cache.
@@ -103,14 +103,14 @@ impl Op for LinearOp {
     #[inline(always)]
     fn forward<S: Simd>(&self, simd: S, inputs: &[Matrix]) -> (Matrix, Saved) {
         let (x, weight) = (inputs[0].view(), inputs[1].view());
-        let bias = inputs.get(2).map(Matrix::values);
-        let width = weight.cols;
+        let (affine, width) =
+            (Affine::new(simd, weight, inputs.get(2).map(Matrix::values)), weight.cols);
         // With room for a last whole vector: narrower ones round differently, and which values met
         // them would depend on the batch.
         let mut output = Buffer::stale(x.rows * width + S::LANES);
         for rows in blocks(x.rows, BLOCK_ROWS) {
             let out = &mut output[rows.start * width..];
-            product(simd, x.only_rows(rows.clone()), weight, Target::overwrite(out, width).plus_row(bias));
+            affine.apply(simd, x.only_rows(rows.clone()), out);
             if !self.is_affine() {
                 let mask = self.dropout.mask_at(rows.start, width);
                 for at in (0..rows.len() * width).step_by(S::LANES) {
@@ -129,7 +129,7 @@ impl Op for LinearOp {
         let output = saved.output.as_ref().map(Matrix::values);
         let [inputs, width] = saved.weight.dims();
         let mut space = space_to_transpose([inputs, width]);
-        let transposed = transposed(simd, saved.weight.view(), &mut space);
+        let transposed = Affine::new(simd, transposed(simd, saved.weight.view(), &mut space), None);
 
         let mut of_x = Buffer::stale(x.rows * inputs);
         let (mut of_weight, mut of_bias) = (Buffer::zeros(inputs * width), Buffer::zeros(width));
@@ -147,8 +147,7 @@ impl Op for LinearOp {
                 grad = inner;
             }
             let grad = View::new(grad, width);
-            let target = Target::overwrite(&mut of_x[rows.start * inputs..], inputs);
-            product(simd, grad, transposed, target);
+            transposed.apply(simd, grad, &mut of_x[rows.start * inputs..]);
             add_transposed_product(simd, x.only_rows(rows), grad, &mut of_weight);
             if self.has_bias {
                 add_column_sums(simd, &mut of_bias, grad.values);

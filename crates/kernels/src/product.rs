@@ -90,26 +90,6 @@ pub(crate) fn product<S: Simd>(simd: S, left: View, right: View, target: Target)
     );
 }
 
-/// Adds `left^T * right` to `sums`. A few columns beyond the last whole vector, such as 2 of 50,
-/// would cost a vector, so they are computed as rows.
-#[inline(always)]
-pub(crate) fn add_transposed_product<S: Simd>(simd: S, left: View, right: View, sums: &mut [f32]) {
-    let (cols, spare) = (right.cols, right.cols % S::LANES);
-    if spare == 0 || 4 * spare > S::LANES || left.cols < S::LANES {
-        return product(simd, left.transposed(), right, Target::accumulate(sums, cols));
-    }
-    let columns = |cols| right.block(0..right.rows, cols);
-    if cols > spare {
-        product(simd, left.transposed(), columns(0..cols - spare), Target::accumulate(sums, cols));
-    }
-    let mut result = Buffer::stale(spare * left.cols);
-    let target = Target::overwrite(&mut result, left.cols);
-    product(simd, columns(cols - spare..cols).transposed(), left, target);
-    for (col, values) in (cols - spare..).zip(result.chunks_exact(left.cols)) {
-        sums[col..].iter_mut().step_by(cols).zip(values).for_each(|(sum, value)| *sum += value);
-    }
-}
-
 /// Pads a product with fewer columns than a vector has lanes.
 fn narrow_product<S: Simd>(simd: S, left: View, right: View, target: Target) {
     let mut wide = Buffer::zeros(right.rows * S::LANES);

@@ -16,7 +16,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use safetensors::tensor::TensorView;
+use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -81,11 +81,14 @@ impl Kind {
         description: &impl Serialize,
         weights: &Weights,
     ) -> io::Result<()> {
-        let (description, weights) = (serde_json::to_vec(description)?, to_safetensors(weights)?);
-        let lengths =
-            [description.len(), weights.len()].map(|length| (length as u64).to_le_bytes());
+        let (description, (header, arrays)) =
+            (serde_json::to_vec(description)?, safetensors_parts(weights)?);
+        let stored = header.len() + arrays.iter().map(|array| array.len()).sum::<usize>();
+        let lengths = [description.len(), stored].map(|length| (length as u64).to_le_bytes());
         let version = self.version.to_le_bytes();
-        let parts = [&self.magic, &version[..], lengths.as_flattened(), &description, &weights];
+        let mut parts =
+            vec![&self.magic, &version[..], lengths.as_flattened(), &description, &header];
+        parts.extend(arrays);
         let mut checksum = Xxh3::new();
         parts.iter().for_each(|part| checksum.update(part));
         write_atomically(path, &[&parts[..], &[&checksum.digest().to_le_bytes()]].concat())
@@ -136,12 +139,27 @@ impl Kind {
 
 /// Arrays in the safetensors format.
 pub fn to_safetensors(weights: &Weights) -> io::Result<Vec<u8>> {
+    let (header, arrays) = safetensors_parts(weights)?;
+    Ok([&[&header[..]], &arrays[..]].concat().concat())
+}
+
+/// The header, and each array's bytes where they are: a large checkpoint is not to be held twice.
+fn safetensors_parts(weights: &Weights) -> io::Result<(Vec<u8>, Vec<&[u8]>)> {
     const { assert!(cfg!(target_endian = "little"), "safetensors are little-endian") };
-    let views = weights.0.iter().map(|(name, Array { shape, values })| {
-        Ok((name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values))?))
+    let mut end = 0;
+    let entries = weights.0.iter().map(|(name, Array { shape, values })| {
+        let start = end;
+        end += size_of_val(&values[..]);
+        (
+            name.clone(),
+            TensorInfo { dtype: Dtype::F32, shape: shape.clone(), data_offsets: (start, end) },
+        )
     });
-    let views = views.collect::<Result<Vec<_>, _>>();
-    views.and_then(|views| safetensors::serialize(views, None)).map_err(io::Error::other)
+    let mut header =
+        serde_json::to_vec(&Metadata::new(None, entries.collect()).map_err(io::Error::other)?)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    let arrays = weights.0.values().map(|array| bytemuck::cast_slice(&array.values));
+    Ok(([&(header.len() as u64).to_le_bytes(), &header[..]].concat(), arrays.collect()))
 }
 
 /// Reads `f32` arrays in the safetensors format.

@@ -7,7 +7,7 @@ use rand::RngExt;
 use seqrec_data::{
     Batch, Event, History, ItemId, NoiseKey, Purpose, Timestamp, TrainingStats, random,
 };
-use seqrec_kernels::to_host;
+use seqrec_kernels::{binary_cross_entropy, on_tape, to_host};
 use seqrec_models::*;
 use serde_json::{Value, json};
 
@@ -135,6 +135,45 @@ fn a_history_gives_the_same_outputs_alone_and_among_others() {
     for (settings, model) in all() {
         let among = outputs(&model, &[&before, &own, &after]);
         assert_eq!(outputs(&model, &[&own]), among[50 * 20..61 * 20], "{settings:?}");
+    }
+}
+
+#[test]
+fn last_queries_are_the_last_outputs_bit_for_bit() {
+    let histories = [(1, 70), (2, 11), (3, 1), (4, 33)].map(|(seed, length)| history(seed, length));
+    for (settings, model) in all() {
+        for events in [&histories[..], &histories[2..3]] {
+            let batch = Batch::of(
+                &events.iter().map(|events| History::new(events)).collect::<Vec<_>>(),
+                50,
+            );
+            let whole = to_host(model.forward(&batch)).unwrap();
+            let last = batch
+                .windows()
+                .flat_map(|events| whole[20 * (events.end - 1)..20 * events.end].to_vec());
+            assert!(last.eq(to_host(model.last_queries(&batch)).unwrap()), "{settings:?}");
+        }
+    }
+}
+
+#[test]
+fn a_tape_gives_each_model_the_gradients_of_burns_autodiff() {
+    let histories = [(1, 70), (2, 11)].map(|(seed, length)| history(seed, length));
+    let mut batch = Batch::of(&histories.each_ref().map(|events| History::new(events)), 50);
+    batch.noise = Some(NoiseKey { key: 5, first_event: 0 });
+    let loss = |model: &AnyModel| binary_cross_entropy(model.forward(&batch), vec![0.01; 61 * 20]);
+    for (settings, model) in all() {
+        assert!(model.is_fused());
+        let leaves: Vec<_> = parameters(&model).into_iter().map(|each| each.value).collect();
+        let (_, found) = on_tape(&leaves, || loss(&model)).unwrap();
+
+        let tracked = model.train();
+        let gradients = GradientsParams::from_grads(loss(&tracked).backward(), &tracked);
+        for (Parameter { name, id, .. }, found) in parameters(&tracked).into_iter().zip(found) {
+            let expected = to_host(gradients.get::<2>(id).unwrap()).unwrap();
+            let close = found.unwrap().iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6);
+            assert!(close, "{name} of {settings:?}");
+        }
     }
 }
 

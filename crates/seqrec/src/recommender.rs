@@ -126,7 +126,8 @@ impl Recommender {
             }
 
             let needed = fallbacks.iter().map(|&n| requests[n].top.saturating_add(denied[n].len()));
-            let popular = needed.max().map_or(Vec::new(), |count| self.most_popular(count, &allowed));
+            let popular =
+                needed.max().map_or(Vec::new(), |count| self.most_popular(count, &allowed));
             for n in fallbacks {
                 let shown =
                     popular.iter().filter(|each| denied[n].binary_search(&each.item).is_err());

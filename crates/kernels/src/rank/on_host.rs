@@ -91,15 +91,21 @@ impl<V: Visitor> WithSimd for Scan<'_, V> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> Option<V> {
         let Self { of, queries, mut visitor } = self;
-        let Turned { tiles, largest } = of.turned.get_or_init(|| Turned::new(simd, of.table.view()));
-        let bound = |query| largest * queries.row(query).iter().map(|value| value.abs()).sum::<f32>();
+        let Turned { tiles, largest } =
+            of.turned.get_or_init(|| Turned::new(simd, of.table.view()));
+        let bound =
+            |query| largest * queries.row(query).iter().map(|value| value.abs()).sum::<f32>();
         if !(0..queries.rows).map(bound).all(f32::is_finite) {
             return None;
         }
-        let (size, scores) = (TILE_ROWS * queries.cols, &mut Buffer::stale(TILE_QUERIES * TILE_ROWS)[..]);
-        for (n, (tile, offsets)) in tiles.chunks_exact(size).zip(of.offsets.chunks_exact(TILE_ROWS)).enumerate() {
+        let (size, scores) =
+            (TILE_ROWS * queries.cols, &mut Buffer::stale(TILE_QUERIES * TILE_ROWS)[..]);
+        for (n, (tile, offsets)) in
+            tiles.chunks_exact(size).zip(of.offsets.chunks_exact(TILE_ROWS)).enumerate()
+        {
             // While many queries work on this tile, the next one comes from memory.
-            let mut coming = tiles[(n + 1) * size..].chunks(size.div_ceil(queries.rows.div_ceil(TILE_QUERIES)));
+            let mut coming =
+                tiles[(n + 1) * size..].chunks(size.div_ceil(queries.rows.div_ceil(TILE_QUERIES)));
             for group in blocks(queries.rows, TILE_QUERIES) {
                 if queries.rows > TILE_QUERIES {
                     prefetch(coming.next().unwrap_or_default());

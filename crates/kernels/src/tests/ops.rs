@@ -182,7 +182,7 @@ fn kernels_work_under_gradient_checkpointing() {
 #[test]
 fn a_row_has_the_same_bits_alone_and_among_others() {
     for dim in [3, 8, 18, 50] {
-        let matrix = |rows, seed| {
+        let matrix = |rows: usize, seed| {
             let data = TensorData::new(random_values(rows * dim, seed), [rows, dim]);
             Tensor::<2>::from_data(data, &Device::flex())
         };
