@@ -40,7 +40,7 @@ lint:
     cargo fmt --all --check #
     cargo clippy --release --workspace --all-targets --locked -- -D warnings #
 
-# Time a training step against PyTorch, on Beauty and ML-1M: `just bench`, `just bench --device cuda`
+# Time everything against PyTorch: `just bench`, `just bench --parts steps`, `just bench --device cuda`
 bench *args:
     {{ if python == venv_python { system_python + " -m venv " + venv } else { "" } }} #
     {{ if python == venv_python { python + " -m pip install --quiet -r benches/pytorch/requirements.txt" } else { "" } }} #

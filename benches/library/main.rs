@@ -5,11 +5,14 @@ mod machine;
 mod requests;
 mod training;
 
+use std::fs::File;
+use std::io::{self, BufReader};
 use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use flate2::read::MultiGzDecoder;
 use seqrec::data::{Dataset, LeaveOneOut, Stage};
 use seqrec::eval::{Scorer, evaluate, sampled_metrics};
 use seqrec::{Config, DataStore, Device, Recommender};
@@ -39,6 +42,8 @@ enum Work {
     Evaluation,
     /// Single and batched requests of 50 events.
     Requests,
+    /// Unpacking a gzip file with the library that the readers use, and nothing else.
+    Unpack { file: PathBuf },
 }
 
 /// The median milliseconds of `rounds` calls.
@@ -79,6 +84,11 @@ fn main() -> Result<()> {
         }
         Work::Evaluation => {
             with_data().and_then(|(model, _, data)| time_evaluation(&model, &data))?
+        }
+        Work::Unpack { file } => {
+            let mut unpacked =
+                BufReader::with_capacity(1 << 20, MultiGzDecoder::new(File::open(file)?));
+            json!({ "seconds": median_ms(1, || Ok(io::copy(&mut unpacked, &mut io::sink())?))? / 1e3 })
         }
         Work::Requests => requests::time(&recommender()?)?,
     };

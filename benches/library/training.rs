@@ -45,7 +45,7 @@ pub fn time(recommender: &Recommender, config: &Config, dataset: &Dataset) -> Re
     let stats = TrainingStats::fit(&histories, dataset.items().len());
     let settings = TrainSettings { epochs: 2, ..config.train.clone() };
     let trainer = Trainer::new(model, Examples::new(histories.clone()), &stats, &settings)?;
-    let steps = trainer.steps_per_epoch() as f64;
+    let steps = histories.len() as f64 / settings.batch_size as f64;
     let trainer_ms = 1e3 * trainer.fit(&mut ())?.history[1].seconds / steps;
 
     let named = |event: &Event| (dataset.items().name(event.item).to_owned(), event.time);

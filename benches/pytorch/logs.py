@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from generate import WRITERS, catalogue_log, once, shop, steam, userbehavior
-from sides import Case, Latest, in_turn, measure, ratio, row, table
+from sides import Case, Latest, in_turn, library, measure, ratio, row, table
 
 SCANNERS = {".csv": pl.scan_csv, ".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}
 PUBLISHED = {"steam": ("steam_reviews.json.gz", steam), "userbehavior": ("UserBehavior.csv", userbehavior)}
@@ -43,11 +43,13 @@ def published_file(dataset: str, options: Namespace) -> Path:
 
 
 def published(options: Namespace) -> None:
-    table("Loading a published format, once", "File", "First load s", "MB", "From the cache s", "MB", "`gzip --test` s")
+    table(
+        "Loading a published format, once", "File", "First load s", "MB", "From the cache s", "MB", "Unpacking alone s"
+    )
     for dataset in PUBLISHED:
         path = published_file(dataset, options)
         inspect = [options.program, "inspect", dataset, f"--data-dir={options.folder}"]
-        unpacking = measure(["gzip", "--test", path])[0] if path.suffix == ".gz" and shutil.which("gzip") else ""
+        unpacking = library(options, "unpack", path)["seconds"] if path.suffix == ".gz" else ""
         row(dataset, *measure(inspect), *measure(inspect), unpacking)
 
 

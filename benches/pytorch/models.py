@@ -2,11 +2,11 @@
 
 A batch is [rows, slots]. A row holds one left-padded window, or several packed end to end;
 `batch.hidden` [rows, slots, slots] is 0 where a slot may attend to another, and minus infinity elsewhere.
+With `only_last`, a model gives each window's last output alone, and its last block works on no more than it must.
 """
 
 import math
 from argparse import Namespace
-from collections.abc import Callable
 from types import SimpleNamespace
 
 import torch
@@ -18,11 +18,27 @@ class Dropout(nn.Dropout):
     """PyTorch's CPU generator is serial and slow, so each 64-bit draw serves four values."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda or not self.training or self.p == 0:
+        if not x.is_cpu or not self.training or self.p == 0:
             return super().forward(x)
         words = torch.randint(-(2**63), 2**63 - 1, ((x.numel() + 3) // 4,))
         draws = words.view(torch.int16)[: x.numel()].view(x.shape).to(x.dtype)
         return x * draws.ge_(65_536 * self.p - 32_768).mul_(1 / (1 - self.p))
+
+
+class Wanted:
+    """The slots whose outputs a block gives: all, or each window's last."""
+
+    def __init__(self, batch: SimpleNamespace, only_last: bool) -> None:
+        is_padded = len(batch.last) == len(batch.items)
+        # With one window in a row, attention needs only the last query. Packed rows are cut down after it.
+        self.is_one_query = only_last and is_padded
+        self.last = batch.last if only_last and not is_padded else None
+
+    def queries(self, x: Tensor) -> Tensor:
+        return x[:, -1:] if self.is_one_query else x
+
+    def after_attention(self, x: Tensor) -> Tensor:
+        return x if self.last is None else x.flatten(0, 1).index_select(0, self.last)[:, None]
 
 
 class Attention(nn.Module):
@@ -52,9 +68,11 @@ class IntervalAttention(nn.Module):
         self.query, self.key, self.value = (nn.Linear(dim, dim) for _ in range(3))
         self.drop = Dropout(dropout)
 
-    def forward(self, x: Tensor, tables: tuple[Tensor, ...], intervals: Tensor, hidden: Tensor) -> Tensor:
+    def forward(
+        self, query: Tensor, x: Tensor, tables: tuple[Tensor, ...], intervals: Tensor, hidden: Tensor
+    ) -> Tensor:
         position_key, position_value, interval_key, interval_value = tables
-        q = self.query(x) / math.sqrt(x.shape[-1])
+        q = self.query(query) / math.sqrt(x.shape[-1])
         by_interval = q @ interval_key.T
         logits = q @ (self.key(x) + position_key).mT + by_interval.gather(-1, intervals)
         weights = self.drop(logits.add_(hidden).softmax(-1))
@@ -69,8 +87,12 @@ class PreNormBlock(nn.Module):
         self.attention_norm, self.feed_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
         self.feed = nn.Sequential(nn.Linear(dim, dim), activation, Dropout(dropout), nn.Linear(dim, dim))
 
-    def forward(self, x: Tensor, attend: Callable[[nn.Module, Tensor], Tensor]) -> Tensor:
-        x = x + self.drop(attend(self.attention, self.attention_norm(x)))
+    def forward(self, x: Tensor, wanted: Wanted, *context: object) -> Tensor:
+        """`context` is the attention layer's last arguments. Its tensors have a row for each query."""
+        normed = self.attention_norm(x)
+        context = [wanted.queries(each) if isinstance(each, Tensor) else each for each in context]
+        x = wanted.queries(x) + self.drop(self.attention(wanted.queries(normed), normed, *context))
+        x = wanted.after_attention(x)
         return x + self.drop(self.feed(self.feed_norm(x)))
 
 
@@ -87,11 +109,11 @@ class SasRec(nn.Module):
         )
         self.drop, self.norm = Dropout(c.dropout), nn.LayerNorm(c.dim)
 
-    def forward(self, batch: SimpleNamespace) -> Tensor:
+    def forward(self, batch: SimpleNamespace, only_last: bool = False) -> Tensor:
         x = F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1])
         x = self.drop(x + F.embedding(batch.positions, self.positions))
         for block in self.blocks:
-            x = block(x, lambda attention, h: attention(h, h, batch.hidden))
+            x = block(x, Wanted(batch, only_last and block is self.blocks[-1]), batch.hidden)
         return self.norm(x)
 
 
@@ -107,7 +129,7 @@ class TiSasRec(nn.Module):
         )
         self.drop, self.norm = Dropout(c.dropout), nn.LayerNorm(c.dim)
 
-    def forward(self, batch: SimpleNamespace) -> Tensor:
+    def forward(self, batch: SimpleNamespace, only_last: bool = False) -> Tensor:
         elapsed = batch.elapsed.double()
         intervals = ((elapsed[:, :, None] - elapsed[:, None, :]) / batch.unit[:, :, None]).clamp(0, 256).long()
         position_key, position_value, interval_key, interval_value = self.tables
@@ -122,7 +144,7 @@ class TiSasRec(nn.Module):
         )
         x = self.drop(F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1]))
         for block in self.blocks:
-            x = block(x, lambda attention, h: attention(h, tables, intervals, batch.hidden))
+            x = block(x, Wanted(batch, only_last and block is self.blocks[-1]), tables, intervals, batch.hidden)
         return self.norm(x)
 
 
@@ -159,9 +181,13 @@ class PostNormBlock(nn.Module):
             elif name.endswith("bias"):
                 nn.init.zeros_(weight)
 
-    def forward(self, x: Tensor, hidden: Tensor, memory: Tensor | None = None) -> Tensor:
-        for attention, norm, source in zip(self.attentions, self.norms, (x, memory)):
+    def forward(self, x: Tensor, hidden: Tensor, memory: Tensor | None = None, wanted: Wanted | None = None) -> Tensor:
+        sources = (x, memory)
+        if wanted:
+            x, hidden = wanted.queries(x), wanted.queries(hidden)
+        for attention, norm, source in zip(self.attentions, self.norms, sources):
             x = norm(x + self.drop(attention(x, source, hidden)))
+        x = wanted.after_attention(x) if wanted else x
         return x + self.drop(self.down(F.relu(self.gate(x)) * self.up(x)))
 
 
@@ -191,12 +217,12 @@ class TlstsRec(nn.Module):
         self.blocks = nn.ModuleList(PostNormBlock(c.dim, 1, c.dropout, 18**-0.25, True) for _ in range(2))
         self.drop, self.norm = Dropout(c.dropout), nn.LayerNorm(c.dim)
 
-    def forward(self, batch: SimpleNamespace) -> Tensor:
+    def forward(self, batch: SimpleNamespace, only_last: bool = False) -> Tensor:
         time = self.long(batch.elapsed, batch.hidden) + self.short(batch.gap, batch.hidden)
         x = F.embedding(batch.items, self.items) * math.sqrt(self.items.shape[1])
         x = self.drop(x + F.embedding(batch.positions, self.positions))
         for block in self.blocks:
-            x = block(x, batch.hidden, time)
+            x = block(x, batch.hidden, time, Wanted(batch, True) if only_last and block is self.blocks[-1] else None)
         return self.norm(x)
 
 

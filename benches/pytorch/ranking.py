@@ -1,7 +1,6 @@
 """The peer's evaluation and requests. All that does not depend on the weights is prepared once."""
 
 from argparse import Namespace
-from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,8 +22,10 @@ def places_of(histories: Histories, device: str) -> tuple[Tensor, Tensor]:
     return send(rows, device), send(np.concatenate([h[:, 0] for h in histories]), device)
 
 
-def final_queries(model: Callable[[SimpleNamespace], Tensor], batch: SimpleNamespace) -> Tensor:
-    return model(batch).flatten(0, 1).index_select(0, batch.last)
+def final_queries(model: nn.Module, batch: SimpleNamespace) -> Tensor:
+    queries = model(batch, only_last=True)[:, 0]
+    # With one window in a row, they are in the rows' order.
+    return queries[batch.last // batch.items.shape[1]] if len(queries) == len(batch.items) else queries
 
 
 def prepare(histories: Histories, pseudo: list[int], items: int, c: Namespace) -> list[SimpleNamespace]:
@@ -33,7 +34,8 @@ def prepare(histories: Histories, pseudo: list[int], items: int, c: Namespace) -
     size = CHUNK_EVENTS * len(histories) // sum(min(len(h) - 1, c.max_len) for h in histories)
     for start in range(0, len(histories), size):
         users, skip = histories[start : start + size], pseudo[start : start + size]
-        chunk = collate([window(h, c.max_len, p) for h, p in zip(users, skip)], c.max_len, True, c.device)
+        windows = [window(h, c.max_len, p) for h, p in zip(users, skip)]
+        chunk = collate(windows, c.max_len, c.layout == "packed", c.device)
         real = [h[p:] for h, p in zip(users, skip)]
         candidates = []
         for history in real:
@@ -75,5 +77,5 @@ def evaluate(
 
 def top_ten(model: nn.Module, request: SimpleNamespace) -> Tensor:
     """The best unseen items after one full window."""
-    scores = model.items @ model(request)[0, -1]
+    scores = model.items @ model(request, only_last=True)[0, 0]
     return scores.index_fill_(0, request.items[0], -torch.inf).topk(10).indices

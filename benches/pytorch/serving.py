@@ -1,5 +1,6 @@
 """Evaluation, whole runs and requests."""
 
+import shutil
 import statistics
 import tempfile
 from argparse import Namespace
@@ -7,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from generate import catalogue_log
-from sides import VARIANTS, Case, Latest, Peer, in_turn, library, measure, ratio, row, table, trained
+from sides import KEEP_MEMORY, VARIANTS, Case, Latest, Peer, in_turn, library, measure, ratio, row, table, trained
 from steps import BEST, cases
 
 RUN_EPOCHS = 10
@@ -17,29 +18,30 @@ def evaluation(options: Namespace) -> None:
     columns = ["Sampled", "Peer", "Ratio", "Sampled and full", "Peer", "Ratio"]
     table("Evaluating every user, in ms", "Data", "Model", *columns)
     for case in cases(options):
-        peer = Peer([*case.peers(options), "--work=ranking"], options)
-        sides = Latest(partial(library, "evaluation", trained(case, options), options)).sides("sampled", "full")
-        sides |= {work: partial(peer.time, work, 0) for work in ("sampled", "full")}
-        sampled, full, their_sampled, their_full = in_turn(sides, [peer], options).values()
-        row(
-            *case.cells(),
-            sampled,
-            their_sampled,
-            ratio(their_sampled / sampled),
-            full,
-            their_full,
-            ratio(their_full / full),
+        command = [*case.peers(options), "--work=ranking", *VARIANTS[BEST[case.dataset]]]
+        peers = [Peer(command, options), Peer([*command, "--compile"], options)]
+        sides = Latest(partial(library, options, "evaluation", "--model", trained(case, options))).sides(
+            "sampled", "full"
         )
+        for work in ("sampled", "full"):
+            sides[work] = lambda work=work, peers=peers: min(peer.time(work, 0) for peer in peers)
+        sampled, full, their_sampled, their_full = in_turn(sides, peers, options).values()
+        cells = [sampled, their_sampled, ratio(their_sampled / sampled), full, their_full, ratio(their_full / full)]
+        row(*case.cells(), *cells)
 
 
 def whole_runs(options: Namespace) -> None:
     table(f"A run of {RUN_EPOCHS} epochs, once", "Data", "Model", "seqrec s", "Peer s", "Ratio", "seqrec MB", "Peer MB")
     for case in cases(options):
+        peer = [*case.peers(options, "train.py"), *VARIANTS[BEST[case.dataset]], f"--epochs={RUN_EPOCHS}"]
         with tempfile.TemporaryDirectory() as folder:
-            command = case.ours(options, folder, f"train.epochs={RUN_EPOCHS}", "train.validate_every=5")
+            # A data folder of its own, so that we start from the raw file too, and not from a cache.
+            Path(folder, case.dataset).mkdir()
+            shutil.copy(peer[2], Path(folder, case.dataset))
+            own = Namespace(**vars(options) | {"data_dir": folder})
+            command = case.ours(own, Path(folder, "run"), f"train.epochs={RUN_EPOCHS}", "train.validate_every=5")
             ours, our_mb = measure([*command, "--device=cpu", f"--threads={options.threads}"])
-        command = [*case.peers(options, "train.py"), *VARIANTS[BEST[case.dataset]], f"--epochs={RUN_EPOCHS}"]
-        theirs, their_mb = measure(command)
+        theirs, their_mb = measure(peer, KEEP_MEMORY)
         row(*case.cells(), ours, theirs, ratio(theirs / ours), our_mb, their_mb)
 
 
@@ -57,7 +59,7 @@ def requests(options: Namespace) -> None:
     for case in (Case("beauty", model) for model in options.models):
         model, command = trained(case, options), [*case.peers(options), "--work=request", "--threads=1"]
         peers = {"eager": Peer(command, options), "compiled": Peer([*command, "--compile"], options)}
-        sides = Latest(partial(library, "requests", model, options)).sides("p50", "p99", "scaling")
+        sides = Latest(partial(library, options, "requests", "--model", model)).sides("p50", "p99", "scaling")
         sides |= {name: partial(peer.time, "request", 1) for name, peer in peers.items()}
         median, p99, scaling, *theirs = in_turn(sides, peers.values(), options).values()
         process = [options.program, "recommend", model, "--history=B004OHQR1Q@2014-01-01,B0043OYFKU@2014-01-02"]
@@ -67,9 +69,9 @@ def requests(options: Namespace) -> None:
     columns = ["Median", "p99", "Reading the table", "Ratio", "Each of a batch", "Batch, share of peak"]
     table("A request on a million items, in ms", "Model", *columns)
     model = trained(Case(catalogue_log(options.folder, 1_000_000), "sasrec"), options)
-    sides = Latest(partial(library, "requests", model, options)).sides(
+    sides = Latest(partial(library, options, "requests", "--model", model)).sides(
         "p50", "p99", "read", "batched", "batched_gflops"
     )
     median, p99, read, batched, gflops = in_turn(sides, [], options).values()
-    peak = library("peak", Path(), options)["gflops"]
+    peak = library(options, "peak")["gflops"]
     row("`sasrec`", median, p99, read, ratio(median / read), batched, f"{gflops / peak:.0%}")

@@ -138,11 +138,11 @@ def ask(command: list[str | Path], environment: dict[str, str] | None = None) ->
     return json.loads(result.stdout[result.stdout.rfind("\n{") + 1 :])
 
 
-def measure(command: list[str | Path]) -> tuple[float, float]:
+def measure(command: list[str | Path], environment: dict[str, str] | None = None) -> tuple[float, float]:
     """The seconds and the peak megabytes of a process."""
     with tempfile.TemporaryFile("w+") as log:
         started, peak, ended = time.perf_counter(), 0, threading.Event()
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=log, env=os.environ | (environment or {}))
 
         def sample() -> None:
             nonlocal peak
@@ -169,10 +169,10 @@ def build(*arguments: str) -> str:
     return next(each["executable"] for each in messages if each.get("executable") and kind in each["target"]["kind"])
 
 
-def library(work: str, model: Path, options: Namespace) -> dict:
+def library(options: Namespace, *arguments: str | Path) -> dict:
     """Figures from benches/library."""
     options.library = options.library or build("--bench", "library")
-    command = [options.library, work, f"--model={model}", f"--data-dir={options.data_dir}"]
+    command = [options.library, *arguments, f"--data-dir={options.data_dir}"]
     return ask(command, {"RAYON_NUM_THREADS": str(options.threads)})
 
 
@@ -184,7 +184,7 @@ def trained(case: Case, options: Namespace) -> Path:
 
 
 def our_step(case: Case, options: Namespace, *arguments: str) -> tuple[float, dict]:
-    """The milliseconds of a step of `seqrec train`, after an epoch of warming up, and its report."""
+    """The milliseconds of a full batch in `seqrec train`, after an epoch of warming up, and its report."""
     is_small = case.dataset in DATASETS and case.dim * case.length < 4000
     epochs = 1 + (options.epochs or math.ceil(case.batch / 128 * (3 if case.model != "tlstsrec" and is_small else 1)))
     with tempfile.TemporaryDirectory() as folder:
@@ -194,7 +194,7 @@ def our_step(case: Case, options: Namespace, *arguments: str) -> tuple[float, di
         report = ask([*command, *arguments, "--no-test", "--json"])
         history = list(csv.DictReader(Path(folder, "history.csv").read_text().splitlines()))
     seconds = statistics.mean(float(epoch["seconds"]) for epoch in history[1:])
-    return 1e3 * seconds / math.ceil(report["data"]["users"] / case.batch), report
+    return 1e3 * seconds * case.batch / report["data"]["users"], report
 
 
 def table(title: str, *columns: str) -> None:

@@ -120,7 +120,7 @@ def step_gflop(case: Case, options: Namespace) -> float:
 def machine(options: Namespace) -> None:
     columns = ["seqrec", "Of peak", "One thread", "Speed-up", "Serial share", "AVX2", "Peer, AVX2", "Ratio", "Portable"]
     table("Threads and instructions, in ms", "Data", "Model", *columns)
-    peak = library("peak", options.folder, options)["gflops"]
+    peak = library(options, "peak")["gflops"]
     for case in cases(options):
         peer = Peer(case.peers(options) + VARIANTS[BEST[case.dataset]], options, AVX2)
         sides = {
@@ -143,6 +143,8 @@ def embedded(options: Namespace) -> None:
     for case in cases(options):
         peer = Peer(case.peers(options) + VARIANTS[BEST[case.dataset]], options)
         sides = {"program": lambda case=case: our_step(case, options)[0]}
-        sides |= Latest(partial(library, "steps", trained(case, options), options)).sides("trainer", "learner")
+        sides |= Latest(partial(library, options, "steps", "--model", trained(case, options))).sides(
+            "trainer", "learner"
+        )
         sides["peer"] = partial(peer.time, "steps", options.seconds)
         row(*case.cells(), *in_turn(sides, [peer], options).values())

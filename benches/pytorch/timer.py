@@ -40,8 +40,8 @@ def stepper(run: Run, c: Namespace) -> Callable[[], object]:
     # An epoch's last batch is smaller, and would be compiled again.
     ready = [batch for batch in itertools.islice(run.epoch(), BATCHES) if not batch.is_last]
     stream = steps(run.model, lambda: ready, c)
-    # Packed batches have several shapes, and a CUDA graph is recorded on its second use.
-    for _ in range(8 if c.compile else 2):
+    # Each shape is compiled, and a CUDA graph is recorded on its second use.
+    for _ in range(max(len(ready), 8) if c.compile and (c.layout == "packed" or c.device != "cpu") else 3):
         next(stream)
     return lambda: next(stream)
 
@@ -50,18 +50,16 @@ def requester(run: Run, c: Namespace) -> Callable[[], object]:
     full = [h for h in run.histories if len(h) > c.max_len][:200]
     requests = itertools.cycle([collate([window(h, c.max_len)], c.max_len, False, c.device) for h in full])
     answer = torch.compile(top_ten, options={"freezing": True, "cpp_wrapper": True}) if c.compile else top_ten
-    run.model.eval().requires_grad_(False)
+    run.model.eval()
     for _ in range(20):
         answer(run.model, next(requests))
     return lambda: answer(run.model, next(requests))
 
 
-def main() -> None:
-    c = options()
-    run = Run(c)
+def serve(run: Run, c: Namespace) -> None:
     if c.work == "ranking":
         chunks = prepare(run.histories, run.pseudo, run.items, c)
-        model = torch.compile(run.model, dynamic=True) if c.compile else run.model
+        model = torch.compile(run.model, dynamic=c.layout == "packed" or None) if c.compile else run.model
         works = {
             name: lambda full=name == "full": evaluate(model, chunks, run.prior, full) for name in ("sampled", "full")
         }
@@ -72,6 +70,13 @@ def main() -> None:
     for name, seconds in map(str.split, sys.stdin):
         times = timed(works[name], float(seconds), 3 if name == "steps" else 1, lambda: run.model.items[0, 0].item())
         print(np.quantile(times, 0.99) if name == "request" else np.mean(times), flush=True)
+
+
+def main() -> None:
+    c = options()
+    run = Run(c)
+    with torch.inference_mode(c.work == "request"):
+        serve(run, c)
 
 
 if __name__ == "__main__":

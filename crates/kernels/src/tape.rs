@@ -53,12 +53,13 @@ impl Tape {
     }
 }
 
-/// Ends the recording, also when the computation panics.
-struct Recording;
+/// Ends the recording, also when the computation panics. It holds the tape from before: a thread
+/// that waits inside rayon may take up another piece.
+struct Recording(Option<Tape>);
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        TAPE.set(None);
+        TAPE.set(self.0.take());
     }
 }
 
@@ -75,8 +76,7 @@ pub fn on_tape(
     for leaf in leaves {
         tape.push(&to_matrix(leaf.clone())?, None);
     }
-    assert!(TAPE.replace(Some(tape)).is_none(), "tapes do not nest");
-    let _recording = Recording;
+    let _recording = Recording(TAPE.replace(Some(tape)));
     let result = to_matrix(compute())?;
     let mut tape = TAPE.take().unwrap_or_default();
 
@@ -101,11 +101,12 @@ pub fn on_tape(
     Ok((result.values()[0], of_leaves.collect()))
 }
 
-/// Tells this thread's tape, if it has one, that `tensor` needs no gradient.
+/// Tells this thread's tape, if it has one, that `tensor` was made from nothing on it.
 pub fn constant(tensor: Tensor<2>) -> Tensor<2> {
     TAPE.with_borrow_mut(|tape| {
         if let Some(tape) = tape
             && let Ok(value) = to_matrix(tensor.clone())
+            && !tape.by_address.contains_key(&Arc::as_ptr(&value.bytes))
         {
             tape.push(&value, None);
         }

@@ -7,7 +7,7 @@
 //! models, and [`Weights`] and [`archive`] store them.
 //!
 //! The modules nest in your own and train with Burn's optimizers. Dropout is on when the weights
-//! are on an autodiff device.
+//! are on an autodiff device, and in our trainer.
 //!
 //! ```
 //! use burn::tensor::Device;

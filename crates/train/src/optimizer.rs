@@ -6,7 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use burn::tensor::{Device, Tensor, TensorData};
+use burn::module::{Module, ModuleVisitor, Param};
+use burn::tensor::{DType, Device, Tensor, TensorData};
 use rayon::prelude::*;
 use seqrec_kernels::{
     Adam, AdamState, DeviceError, HostValues, ResidentParameter, RowGradient, all_to_host, is_cpu,
@@ -24,6 +25,8 @@ pub(crate) struct Optimizer<M> {
     /// Where the model was given, and is given back.
     pub device: Device,
     pub adam: Adam,
+    /// Whether gradients on the CPU can come from a tape.
+    pub suits_a_tape: bool,
     slots: Vec<Slot>,
 }
 
@@ -85,7 +88,8 @@ impl<M: Model> Optimizer<M> {
             let rows = if slot.is_table { 1 } else { slot.dims[0] };
             slot.tensor(vec![0.0; rows * slot.dims[1]], &device)
         });
-        Ok(Self { template, device, slots, adam: Adam::new(settings.learning_rate) })
+        let suits_a_tape = template.is_fused() && is_all_trained_f32(&template);
+        Ok(Self { template, device, slots, suits_a_tape, adam: Adam::new(settings.learning_rate) })
     }
 
     /// Brings the rows that `pieces` read, or with `None` every row, up to `steps_taken`.
@@ -197,6 +201,21 @@ impl<M: Model> Optimizer<M> {
         }
         Ok(())
     }
+}
+
+/// A tape knows of no frozen parameter, and of no other precision.
+fn is_all_trained_f32(model: &impl Module) -> bool {
+    struct Checker(bool);
+
+    impl ModuleVisitor for Checker {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            self.0 &= param.val().is_require_grad() && param.val().dtype() == DType::F32;
+        }
+    }
+
+    let mut checker = Checker(true);
+    model.clone().train().visit(&mut checker);
+    checker.0
 }
 
 /// The prefixes under which a checkpoint has the weights and the two moments.

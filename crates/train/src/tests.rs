@@ -1,6 +1,6 @@
-use burn::module::Module;
+use burn::module::{Module, Param};
 use burn::optim::{AdamConfig, GradientsParams};
-use burn::tensor::Device;
+use burn::tensor::{Device, Tensor};
 use seqrec_data::{
     Dataset, Event, Filter, History, ItemId, LeaveOneOut, Timestamp, TrainingStats, demo_log,
 };
@@ -324,4 +324,24 @@ fn the_reverse_model_learns_from_long_users_back_to_front() {
         ranked[0].iter().map(|scored| scored.item).collect::<seqrec_data::ItemSet>().as_slice(),
         [0, 1, 2].map(ItemId)
     );
+}
+
+#[test]
+fn a_frozen_parameter_stays_as_it_is() {
+    struct FreezeVectors;
+    impl burn::module::ModuleMapper for FreezeVectors {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            if param.dims()[0] == 1 { param.no_grad() } else { param }
+        }
+    }
+
+    let dataset = demo();
+    let (histories, stats, model) = setup(&dataset);
+    let settings = TrainSettings { epochs: 1, ..Default::default() };
+    let frozen = model.clone().train().map(&mut FreezeVectors);
+    let trainer = Trainer::new(&frozen, Examples::new(histories), &stats, &settings).unwrap();
+    let trained = weights(&trainer.fit(&mut ()).unwrap().model);
+    for (name, before) in weights(&model).0 {
+        assert_eq!(trained.0[&name] == before, before.shape[0] == 1, "{name}");
+    }
 }

@@ -15,8 +15,8 @@ use crate::optimizer::{Optimizer, PieceGradients};
 use crate::resident::Resident;
 use crate::{Examples, TrainError, TrainSettings};
 
-/// Trains a copy of a model. With the same seed, devices and number of threads, it gives the same
-/// bits.
+/// Trains a copy of a model. With the same seed, devices, instructions and number of threads, it
+/// gives the same bits.
 pub struct Trainer<'a, M> {
     pub(crate) settings: TrainSettings,
     pub(crate) progress: Progress,
@@ -116,7 +116,7 @@ impl<'a, M: Model> Trainer<'a, M> {
         let on_device = |piece: &Piece, device: &Device| {
             let parameters = optimizer.for_piece(piece, device);
             let model = optimizer.model_with(&parameters);
-            if is_cpu(device) && model.is_fused() {
+            if is_cpu(device) && optimizer.suits_a_tape {
                 return on_tape(&parameters, || loss.of(&model, &piece.batch, &piece.targets));
             }
             let (loss, gradients) = loss.with_gradients(model, piece);

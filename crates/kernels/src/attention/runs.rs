@@ -51,7 +51,8 @@ impl<'a> HeadRuns<'a> {
             }
         }
         for (run, term) in self.runs.iter().zip(terms) {
-            marks[self.place(run, run.keys.start)] = term;
+            marks[self.place(run, run.keys.start)] =
+                if term <= SAME_AS_ABOVE { f32::MIN / 2.0 } else { term };
         }
         for tile in self.head.tiles(simd) {
             let mut term = simd.splat(0.0);

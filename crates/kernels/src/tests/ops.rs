@@ -196,3 +196,13 @@ fn a_row_has_the_same_bits_alone_and_among_others() {
         });
     }
 }
+
+#[test]
+fn a_bias_of_minus_infinity_hides_its_keys() {
+    let (segments, device) = (Segments::from_lengths([3]), Device::flex());
+    let only_the_first = PairBuckets::new(&segments, |_, key| u32::from(key > 0));
+    let bias = Tensor::from_floats([[0.0], [f32::NEG_INFINITY]], &device);
+    let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
+    let attention = Attention::new(&segments, 1).with_bias(&only_the_first, bias);
+    assert_eq!(values(attention.apply(x.clone(), x.clone(), x)), [1.0; 3]);
+}

@@ -13,13 +13,14 @@ fn leaves() -> Vec<Tensor<2>> {
     [[6, 20], [20, 20], [12, 1], [2, 2]].into_iter().zip(0..).map(leaf).collect()
 }
 
-/// Uses a leaf and an output twice, reshapes, takes a constant, and leaves the last leaf out.
+/// Uses a leaf and an output twice, reshapes, takes a constant, calls a leaf one, and leaves
+/// the last leaf out.
 fn loss(leaves: &[Tensor<2>]) -> Tensor<2> {
     let layer =
         |x| linear(x, leaves[1].clone(), None, Activation::Elu, Noise::new(1, 0).per_event(0.3));
     let x = layer(add(leaves[0].clone(), constant(leaves[0].ones_like())));
     let y = multiply(layer(x.clone()), x);
-    let scores = pair_scores(y, leaves[1].clone(), (0..12).collect());
+    let scores = pair_scores(y, constant(leaves[1].clone()), (0..12).collect());
     binary_cross_entropy(add(scores, leaves[2].clone().reshape([6, 2])), vec![0.5; 12])
 }
 
