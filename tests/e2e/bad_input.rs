@@ -29,7 +29,7 @@ fn unknown_names_and_impossible_settings_are_refused_before_the_data_is_needed()
         ("train steam --set model.dropout=-.5", "model.dropout is -0.5"),
         ("train steam --set model.max_len=0", "model.max_len is 0"),
         ("train steam --set model.dim=1000000000", "at most 2048"),
-        ("train steam --set train.loss=hinge", "expected `bce`"),
+        ("train steam --set train.loss=hinge", "expected one of `bce`"),
         ("train steam --device tpu", "unknown device `tpu`"),
         ("train steam --threads 0", "--threads"),
         ("train steam --max-time soon", "--max-time"),

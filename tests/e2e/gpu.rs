@@ -49,6 +49,24 @@ fn a_short_run_on_the_demo_learns() {
 }
 
 #[test]
+fn every_loss_of_an_epoch_is_the_cpus() {
+    for DeviceInfo { name, .. } in gpus() {
+        let sandbox = Sandbox::with_log();
+        for loss in ["gbce", "bpr", "sampled-softmax", "softmax"] {
+            let [found, expected] = [&name, "cpu"].map(|device| {
+                let (run, settings) = (format!("{loss}-{}", &device[..3]), format!("train.loss={loss}"));
+                sandbox.json(&format!(
+                    "train ml-1m --model sasrec {QUICK} --set {settings} --device {device} --out {run}"
+                ));
+                let history = String::from_utf8(sandbox.read(&format!("{run}/history.csv"))).unwrap();
+                history.lines().last().unwrap().split(',').nth(1).unwrap().parse::<f64>().unwrap()
+            });
+            assert!((found / expected - 1.0).abs() < 1e-3, "{loss}: {found} against {expected}");
+        }
+    }
+}
+
+#[test]
 fn model_files_and_checkpoints_move_between_devices() {
     for DeviceInfo { name: gpu, .. } in gpus() {
         let sandbox = Sandbox::with_log();

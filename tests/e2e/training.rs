@@ -174,3 +174,37 @@ fn progress_is_plain_lines_off_a_terminal_and_no_test_gives_no_test_figures() {
     assert!(notes.contains("SASRec paper") && !notes.contains(['\r', '\x1b']), "{notes}");
     assert!(output.contains("\nvalidation") && !output.contains("\ntest"), "{output}");
 }
+
+#[test]
+fn every_loss_learns_the_demo_with_the_settings_that_suit_it() {
+    let sandbox = Sandbox::empty();
+    let ndcg = |report: serde_json::Value| report["test"]["full"]["ndcg@10"].as_f64().unwrap();
+    let pop = ndcg(sandbox.json("train demo --model pop"));
+    let losses = [
+        ("gbce", 256, "sampled"),
+        ("bpr", 1, "sampled"),
+        ("sampled-softmax", 1024, "full"),
+        ("softmax", 1, "full"),
+    ];
+    for (loss, negatives, ranking) in losses {
+        let found = ndcg(
+            sandbox
+                .json(&format!("train demo --model sasrec --set train.loss={loss} --out {loss}")),
+        );
+        assert!(found > pop + 0.1, "{loss}: {found} against {pop}");
+        let config = String::from_utf8(sandbox.read(&format!("{loss}/config.toml"))).unwrap();
+        assert!(config.contains(&format!("negatives = {negatives}\n")), "{config}");
+        assert!(config.contains(&format!("choose_by = \"{ranking}\"")), "{config}");
+    }
+}
+
+#[test]
+fn a_setting_that_is_given_beats_the_one_that_suits_the_loss() {
+    let text = "data.dataset = 'demo'\neval.choose_by = 'sampled'\n[train]\nnegatives = 7\nloss = 'sampled-softmax'";
+    let config = seqrec::Config::from_toml(text).unwrap();
+    assert_eq!(
+        (config.train.negatives, config.eval.choose_by),
+        (7, seqrec::eval::Ranking::Sampled)
+    );
+    assert_eq!(seqrec::Config::from_toml(&config.to_toml()).unwrap(), config);
+}

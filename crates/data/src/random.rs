@@ -28,6 +28,8 @@ pub enum Purpose {
     ReverseModel = 6,
     /// The benchmarks' log.
     Synthetic = 7,
+    /// The negatives that a whole batch shares.
+    SharedNegatives = 8,
 }
 
 /// The generator for one purpose at one place, such as (step, user).

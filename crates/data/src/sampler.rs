@@ -13,12 +13,14 @@ use crate::{ItemId, ItemSet, Purpose, Random, Stage, TrainingStats, UserId, rand
 pub struct NegativeSampler {
     items: usize,
     weighted: Option<(WeightedAliasIndex<f64>, Vec<f64>)>,
+    /// The sum of the items' weights, which are 1 if there are none.
+    total: f64,
 }
 
 impl NegativeSampler {
     /// Every unseen item is equally likely.
     pub fn uniform(items: usize) -> Self {
-        Self { items, weighted: None }
+        Self { items, weighted: None, total: items as f64 }
     }
 
     /// An unseen item's chance follows [`TrainingStats::popularity`]. Exponent 0 is uniform.
@@ -30,7 +32,9 @@ impl NegativeSampler {
             let weights = stats.popularity(exponent);
             (WeightedAliasIndex::new(weights.clone()).expect("finite, positive weights"), weights)
         });
-        Self { items: stats.items(), weighted }
+        let total =
+            weighted.as_ref().map_or(stats.items() as f64, |(_, weights)| weights.iter().sum());
+        Self { items: stats.items(), weighted, total }
     }
 
     /// Endless negatives for the item `next`: outside `seen`, or with `None` any other item.
@@ -42,6 +46,20 @@ impl NegativeSampler {
     ) -> impl Iterator<Item = Option<ItemId>> {
         let excluded = seen.map_or_else(|| Cow::Owned(ItemSet::from_iter([next])), Cow::Borrowed);
         std::iter::repeat_with(move || self.sample(&excluded, rng))
+    }
+
+    /// Draws `count` items from the whole catalogue, with replacement. Gives each distinct one, in
+    /// order, with the logarithm of how often it came over how often it was expected to.
+    pub fn shared(&self, count: usize, rng: &mut Random) -> Vec<(ItemId, f32)> {
+        let nothing = ItemSet::default();
+        let mut drawn: Vec<_> = (0..count).filter_map(|_| self.sample(&nothing, rng)).collect();
+        drawn.sort_unstable();
+        let distinct = drawn.chunk_by(ItemId::eq).map(|same| {
+            let weight =
+                self.weighted.as_ref().map_or(1.0, |(_, weights)| weights[same[0].index()]);
+            (same[0], (same.len() as f64 * self.total / (count as f64 * weight)).ln() as f32)
+        });
+        distinct.collect()
     }
 
     /// An item outside `seen`, or `None` if the user has seen the whole catalogue.

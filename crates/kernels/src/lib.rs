@@ -47,6 +47,7 @@ mod rank;
 mod resident;
 mod segments;
 mod simd;
+mod softmax;
 mod spare;
 mod tape;
 #[cfg(test)]
@@ -69,6 +70,7 @@ pub use norm::{layer_norm, residual_norm};
 pub use rank::{RankedTable, ScoredRows, ranked_table};
 pub use resident::{ResidentAdam, ResidentParameter, resident_adam};
 pub use segments::Segments;
+pub use softmax::{Candidates, softmax_cross_entropy};
 pub use tape::{constant, is_tracked, on_tape};
 pub use traffic::{Traffic, use_plain_definitions};
 pub use window::{Window, WindowShape, window_embedding};

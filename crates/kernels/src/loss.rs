@@ -135,10 +135,19 @@ impl Op for BinaryLoss {
 
     #[inline(always)]
     fn backward<S: Simd>(&self, simd: S, slopes: &Matrix, grad: Matrix) -> Vec<Matrix> {
-        let (values, grad) = (slopes.values(), grad.values()[0]);
-        let mut of_scores = Buffer::stale(values.len());
-        let out = &mut of_scores[..];
-        fill!(simd, out, |at| simd.load(values, at) * grad);
-        vec![Matrix::new(of_scores, slopes.dims())]
+        vec![scaled_by(simd, slopes, &grad)]
     }
+}
+
+/// A loss's slopes times its own gradient, which is nearly always 1.
+#[inline(always)]
+pub(crate) fn scaled_by<S: Simd>(simd: S, slopes: &Matrix, grad: &Matrix) -> Matrix {
+    let (values, grad) = (slopes.values(), grad.values()[0]);
+    if grad == 1.0 {
+        return slopes.clone();
+    }
+    let mut scaled = Buffer::stale(values.len());
+    let out = &mut scaled[..];
+    fill!(simd, out, |at| simd.load(values, at) * grad);
+    Matrix::new(scaled, slopes.dims())
 }

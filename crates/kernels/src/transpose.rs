@@ -201,7 +201,7 @@ pub(crate) fn transpose_rows<S: Simd>(
                     }
                     by_halves!(S, SIZE, {
                         for pair in 0..S::LANES / 2 {
-                            let n = pair / SIZE * 2 * SIZE + pair % SIZE;
+                            let n = pair + pair / SIZE * SIZE;
                             [square[n], square[n + SIZE]] =
                                 exchange::<S, SIZE>(square[n], square[n + SIZE]);
                         }

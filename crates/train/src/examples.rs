@@ -9,7 +9,7 @@ use seqrec_data::{
     Batch, History, ItemId, ItemSet, NegativeSampler, NoiseKey, Purpose, TrainingStats, random,
 };
 
-use crate::{Targets, TrainSettings};
+use crate::{Loss, Targets, TrainSettings};
 
 /// The events in a piece of a step. Up to the first, a piece's activations stay in the cache; under
 /// the second, a thread costs more than it does.
@@ -49,6 +49,7 @@ struct Example<'a> {
 pub(crate) struct Batcher<'a> {
     examples: Vec<Example<'a>>,
     sampler: NegativeSampler,
+    items: usize,
     settings: TrainSettings,
 }
 
@@ -70,6 +71,8 @@ pub(crate) enum Sharing {
 pub(crate) struct Piece {
     pub batch: Batch,
     pub targets: Targets,
+    /// The negatives of the whole batch, with their corrections.
+    pub shared: Vec<(ItemId, f32)>,
     /// The catalogue's rows that the piece touches, ascending.
     pub rows: Vec<u32>,
 }
@@ -86,12 +89,17 @@ impl<'a> Batcher<'a> {
             let end = history.len().checked_sub(1)?;
             let inputs = end.saturating_sub(max_len)..end;
             let first_scored = inputs.start.max(if pseudo_loss { 0 } else { history.pseudo.len() });
-            let seen = (!settings.seen_negatives)
+            let seen = (!settings.seen_negatives && !settings.loss.is_softmax())
                 .then(|| history.iter().map(|event| event.item).collect());
             (first_scored < end).then_some(Example { history, inputs, first_scored, seen })
         });
         let sampler = NegativeSampler::by_popularity(stats, settings.popularity);
-        Self { examples: examples.collect(), sampler, settings: settings.clone() }
+        Self {
+            examples: examples.collect(),
+            sampler,
+            items: stats.items(),
+            settings: settings.clone(),
+        }
     }
 
     pub fn steps_per_epoch(&self) -> usize {
@@ -133,11 +141,24 @@ impl<'a> Batcher<'a> {
         cuts.dedup();
 
         let key = random(self.settings.seed, Purpose::Dropout, [step.into(), 0]).random();
+        let TrainSettings { loss, negatives, seed, .. } = self.settings;
+        let count = if loss == Loss::SampledSoftmax { negatives } else { 0 };
+        let shared = self
+            .sampler
+            .shared(count, &mut random(seed, Purpose::SharedNegatives, [step.into(), 0]));
         let piece = |cut: &[usize]| {
             let (mut batch, targets) =
                 self.build(&chosen[cut[0]..cut[1]], step, 1.0 / scored as f32);
             batch.noise = Some(NoiseKey { key, first_event: starts[cut[0]] as u32 });
-            Piece::renumbered(batch, targets)
+            match loss {
+                Loss::Softmax => Piece {
+                    batch,
+                    targets,
+                    shared: Vec::new(),
+                    rows: (0..self.items as u32).collect(),
+                },
+                _ => Piece::renumbered(batch, targets, shared.clone()),
+            }
         };
         match sharing {
             Sharing::Threads => cuts.par_windows(2).map(piece).collect(),
@@ -148,6 +169,7 @@ impl<'a> Batcher<'a> {
 
     fn build(&self, chosen: &[u32], step: u32, weight: f32) -> (Batch, Targets) {
         let (mut batch, mut targets) = (Batch::default(), Targets::default());
+        let count = if self.settings.loss.is_softmax() { 0 } else { self.settings.negatives };
         for &index in chosen {
             let Example { history, inputs, first_scored, seen } = &self.examples[index as usize];
             let mut rng =
@@ -156,16 +178,20 @@ impl<'a> Batcher<'a> {
             for (place, next) in inputs.clone().zip(history.iter().skip(inputs.start + 1)) {
                 let weight = if place >= *first_scored { weight } else { 0.0 };
                 let negatives = self.sampler.negatives(next.item, seen.as_ref(), &mut rng);
-                targets.push(next.item, negatives.take(self.settings.negatives), weight);
+                targets.push(next.item, negatives.take(count), weight);
             }
         }
+        let share = self.settings.weight_of_positives(self.items);
+        targets.weights.iter_mut().step_by(1 + count).for_each(|weight| *weight *= share);
         (batch, targets)
     }
 }
 
 impl Piece {
-    fn renumbered(mut batch: Batch, mut targets: Targets) -> Self {
-        let mut uses: Vec<&mut ItemId> = batch.items.iter_mut().chain(&mut targets.items).collect();
+    fn renumbered(mut batch: Batch, mut targets: Targets, mut shared: Vec<(ItemId, f32)>) -> Self {
+        let uses = batch.items.iter_mut().chain(&mut targets.items);
+        let mut uses: Vec<&mut ItemId> =
+            uses.chain(shared.iter_mut().map(|(item, _)| item)).collect();
         let mut sorted: Vec<u64> =
             uses.iter().zip(0..).map(|(item, place)| u64::from(item.0) << 32 | place).collect();
         sorted.sort_unstable();
@@ -176,6 +202,6 @@ impl Piece {
             }
             *uses[place as usize] = ItemId(rows.len() as u32 - 1);
         }
-        Self { batch, targets, rows }
+        Self { batch, targets, shared, rows }
     }
 }

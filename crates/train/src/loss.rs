@@ -1,9 +1,11 @@
 //! What training minimises.
 
 use burn::module::{ModuleVisitor, Param};
-use burn::tensor::{Gradients, Tensor};
+use burn::tensor::{Gradients, Tensor, TensorData};
 use seqrec_data::{Batch, ItemId};
-use seqrec_kernels::{add, binary_cross_entropy, lookup, pair_scores};
+use seqrec_kernels::{
+    Candidates, add, binary_cross_entropy, constant, lookup, pair_scores, softmax_cross_entropy,
+};
 use seqrec_models::Model;
 use serde::{Deserialize, Serialize};
 
@@ -36,23 +38,70 @@ impl Targets {
 
 /// A loss on the next item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Loss {
     /// Binary cross-entropy: `softplus(-positive) + softplus(negative)` (TLSTSRec, Eq. 24-26).
     Bce,
+    /// The same with less weight on the positive, which makes up for having few negatives (Petrov
+    /// and Macdonald, 2023). That weight is in the [`Targets`].
+    Gbce,
+    /// The mean of `softplus(negative - positive)` (Rendle et al., 2009).
+    Bpr,
+    /// Cross-entropy against negatives that the batch shares, with the log-Q correction.
+    SampledSoftmax,
+    /// Cross-entropy over the whole catalogue.
+    Softmax,
 }
 
 impl Loss {
-    /// The loss of `model` on a batch, as a `[1, 1]` tensor.
+    /// Whether it is one of the two softmax losses, for which an event has no negatives of its own.
+    pub fn is_softmax(self) -> bool {
+        matches!(self, Self::SampledSoftmax | Self::Softmax)
+    }
+
+    /// The number of negatives that suits it.
+    pub fn usual_negatives(self) -> usize {
+        match self {
+            Self::Gbce => 256,
+            Self::SampledSoftmax => 1024,
+            Self::Bce | Self::Bpr | Self::Softmax => 1,
+        }
+    }
+
+    /// The loss of `model` on a batch, as a `[1, 1]` tensor. [`Self::SampledSoftmax`] needs
+    /// [`Self::with_shared`]; here it is the full softmax.
     pub fn of(self, model: &impl Model, batch: &Batch, targets: &Targets) -> Tensor<2> {
+        self.with_shared(model, batch, targets, &[])
+    }
+
+    /// The same with the negatives of [`seqrec_data::NegativeSampler::shared`].
+    pub fn with_shared(
+        self,
+        model: &impl Model,
+        batch: &Batch,
+        targets: &Targets,
+        shared: &[(ItemId, f32)],
+    ) -> Tensor<2> {
         let rows: Vec<u32> = targets.items.iter().map(|item| item.0).collect();
-        let mut scores = pair_scores(model.forward(batch), model.output_table(), rows.clone());
+        let (queries, weights) = (model.forward(batch), targets.weights.clone());
+        let mut scores = pair_scores(queries.clone(), model.output_table(), rows.clone());
         if let Some(bias) = model.output_bias() {
             scores = add(lookup(bias, rows, 1.0).reshape(scores.dims()), scores);
         }
         match self {
-            Self::Bce => binary_cross_entropy(scores, targets.weights.clone()),
+            Self::Bce | Self::Gbce => binary_cross_entropy(scores, weights),
+            Self::Bpr => pairwise(scores, &weights),
+            Self::SampledSoftmax | Self::Softmax => softmax_cross_entropy(
+                queries,
+                scores,
+                candidates(model, &targets.items, shared),
+                weights,
+            ),
         }
+    }
+
+    pub(crate) fn of_piece(self, model: &impl Model, piece: &Piece) -> Tensor<2> {
+        self.with_shared(model, &piece.batch, &piece.targets, &piece.shared)
     }
 
     /// A piece's loss and each parameter's gradient, in the order of [`seqrec_models::parameters`].
@@ -74,9 +123,40 @@ impl Loss {
 
         // This gives the model an autodiff graph of its own: a shared one has a shared lock.
         let model = model.train();
-        let loss = self.of(&model, &piece.batch, &piece.targets);
+        let loss = self.of_piece(&model, piece);
         let mut taker = Taker(loss.backward(), Vec::new());
         model.visit(&mut taker);
         (loss.without_autodiff(), taker.1)
     }
+}
+
+/// BPR is the binary loss on the positive's lead over each negative.
+fn pairwise(scores: Tensor<2>, weights: &[f32]) -> Tensor<2> {
+    let [events, columns] = scores.dims().map(|size| size as u32);
+    let negatives: Vec<u32> = (0..events * columns).filter(|at| at % columns > 0).collect();
+    let positives = negatives.iter().map(|at| at - at % columns).collect();
+    let weights = negatives.iter().map(|&at| weights[at as usize] / (columns - 1) as f32).collect();
+    let scores = scores.reshape([-1, 1]);
+    binary_cross_entropy(
+        add(lookup(scores.clone(), positives, 1.0), lookup(scores, negatives, -1.0)),
+        weights,
+    )
+}
+
+/// The `shared` items with their corrections or, if there are none, the whole table.
+fn candidates(model: &impl Model, next: &[ItemId], shared: &[(ItemId, f32)]) -> Candidates {
+    let (mut rows, mut bias) = (model.output_table(), model.output_bias());
+    let mut corrections = vec![0.0; rows.dims()[0]];
+    let mut own: Vec<_> = next.iter().map(|item| Some(item.0)).collect();
+    if !shared.is_empty() {
+        let items: Vec<u32>;
+        (items, corrections) =
+            shared.iter().map(|&(item, correction)| (item.0, correction)).unzip();
+        own = next.iter().map(|item| Some(items.binary_search(&item.0).ok()? as u32)).collect();
+        bias = bias.map(|bias| lookup(bias, items.clone(), 1.0));
+        rows = lookup(rows, items, 1.0);
+    }
+    let corrections = TensorData::new(corrections, [rows.dims()[0], 1]);
+    let corrections = constant(Tensor::from_data(corrections, (&rows.device(), rows.dtype())));
+    Candidates { rows, offsets: bias.into_iter().fold(corrections, add), own }
 }

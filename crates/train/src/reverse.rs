@@ -5,7 +5,7 @@ use rand::RngExt;
 use seqrec_data::{Event, History, Purpose, TrainingStats, random};
 use seqrec_models::{AnyModel, SeTsRecSettings};
 
-use crate::{Examples, TrainError, TrainSettings, Trainer};
+use crate::{Examples, Loss, TrainError, TrainSettings, Trainer};
 
 /// The long users' training histories, back to front.
 #[derive(Clone, Debug)]
@@ -30,8 +30,8 @@ impl ReverseData {
         &self.stats
     }
 
-    /// A trainer for a fresh reverse model. It follows the forward model's settings, but with one
-    /// uniform negative and a fixed number of epochs.
+    /// A trainer for a fresh reverse model. It follows the forward model's settings, but with BCE on
+    /// one uniform negative, and a fixed number of epochs.
     pub fn trainer(
         &self,
         model: &SeTsRecSettings,
@@ -41,8 +41,14 @@ impl ReverseData {
         let seed = random(forward.seed, Purpose::ReverseModel, [0, 0]).random::<u32>().into();
         let config = model.reverse_model(&self.stats);
         let epochs = model.reverse_epochs;
-        let settings =
-            TrainSettings { epochs, seed, negatives: 1, popularity: 0.0, ..forward.clone() };
+        let settings = TrainSettings {
+            epochs,
+            seed,
+            loss: Loss::Bce,
+            negatives: 1,
+            popularity: 0.0,
+            ..forward.clone()
+        };
         let examples =
             Examples::new(self.reversed.iter().map(|events| History::new(events)).collect());
         Trainer::new(&config.with_seed(seed).init(device)?, examples, &self.stats, &settings)

@@ -20,8 +20,11 @@ pub struct TrainSettings {
     pub l2: f64,
     /// The loss.
     pub loss: Loss,
-    /// Negatives for each event.
+    /// Negatives for each event or, with the sampled softmax, for the batch.
     pub negatives: usize,
+    /// How far gBCE makes up for having few negatives (`t`): 0 is BCE, and 1 gives calibrated scores.
+    #[serde(default = "published_calibration")]
+    pub calibration: f64,
     /// Whether a negative can be any item but the next one. If not, it is never one of the user's,
     /// and the model does not learn to choose among those.
     pub seen_negatives: bool,
@@ -38,6 +41,10 @@ pub struct TrainSettings {
     pub seed: u64,
 }
 
+fn published_calibration() -> f64 {
+    0.75
+}
+
 impl Default for TrainSettings {
     fn default() -> Self {
         Self {
@@ -47,6 +54,7 @@ impl Default for TrainSettings {
             l2: 0.0,
             loss: Loss::Bce,
             negatives: 1,
+            calibration: published_calibration(),
             seen_negatives: false,
             popularity: 0.0,
             add_back: true,
@@ -66,6 +74,7 @@ impl TrainSettings {
         InvalidSetting::unless_in("train.learning_rate", self.learning_rate, positive)?;
         InvalidSetting::unless_in("train.l2", self.l2, 0.0..)?;
         InvalidSetting::unless_in("train.negatives", self.negatives, 1..=4096)?;
+        InvalidSetting::unless_in("train.calibration", self.calibration, 0.0..=1.0)?;
         InvalidSetting::unless_in("train.popularity", self.popularity, 0.0..=4.0)?;
         InvalidSetting::unless_in("train.validate_every", self.validate_every, 1..)?;
         InvalidSetting::unless_in("train.patience", self.patience, 1..)?;
@@ -73,8 +82,19 @@ impl TrainSettings {
         InvalidSetting::unless_in("train.seed", self.seed, ..=i64::MAX as u64)
     }
 
-    /// The power of the training counts whose logarithm is added to scores.
+    /// The power of the training counts whose logarithm is added to scores. A softmax loss has
+    /// already made up for its sampler.
     pub fn prior_exponent(&self) -> f64 {
-        if self.add_back { self.popularity } else { 0.0 }
+        if self.add_back && !self.loss.is_softmax() { self.popularity } else { 0.0 }
+    }
+
+    /// The weight of a positive beside that of a negative: gBCE's beta, and otherwise 1.
+    pub(crate) fn weight_of_positives(&self, items: usize) -> f32 {
+        let sampled = (self.negatives as f64 / items.saturating_sub(1) as f64).min(1.0);
+        if self.loss == Loss::Gbce {
+            (1.0 - self.calibration * (1.0 - sampled)) as f32
+        } else {
+            1.0
+        }
     }
 }

@@ -35,7 +35,7 @@ fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
 fn whole_batch(batcher: &Batcher, step: u32) -> Piece {
     let [mut piece] =
         batcher.pieces(step, Sharing::Devices(1), &mut Order::default()).try_into().unwrap();
-    let Piece { batch, targets, rows } = &mut piece;
+    let Piece { batch, targets, rows, .. } = &mut piece;
     batch.items.iter_mut().chain(&mut targets.items).for_each(|item| item.0 = rows[item.index()]);
     piece
 }

@@ -117,7 +117,7 @@ impl<'a, M: Model> Trainer<'a, M> {
             let parameters = optimizer.for_piece(piece, device);
             let model = optimizer.model_with(&parameters);
             if is_cpu(device) && optimizer.suits_a_tape {
-                return on_tape(&parameters, || loss.of(&model, &piece.batch, &piece.targets));
+                return on_tape(&parameters, || loss.of_piece(&model, piece));
             }
             let (loss, gradients) = loss.with_gradients(model, piece);
             let present: Vec<bool> = gradients.iter().map(Option::is_some).collect();

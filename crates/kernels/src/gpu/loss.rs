@@ -93,9 +93,14 @@ impl Kernel for BinaryLoss {
     }
 
     fn launch_backward(&self, slopes: Matrix, grad: Matrix) -> Vec<Matrix> {
-        let output = grad.gpu.empty(slopes.dims);
-        let cubes = output.len().div_ceil(UNITS);
-        launch!(scale_kernel, grad.gpu, cubes, slopes.input(), grad.input(), output.output());
-        vec![output]
+        vec![scaled_by(&slopes, &grad)]
     }
+}
+
+/// A loss's slopes times its own gradient.
+pub(super) fn scaled_by(slopes: &Matrix, grad: &Matrix) -> Matrix {
+    let output = grad.gpu.empty(slopes.dims);
+    let cubes = output.len().div_ceil(UNITS);
+    launch!(scale_kernel, grad.gpu, cubes, slopes.input(), grad.input(), output.output());
+    output
 }

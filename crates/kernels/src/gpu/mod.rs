@@ -18,6 +18,7 @@ mod rank;
 mod rows;
 mod search;
 mod segments;
+mod softmax;
 mod sums;
 
 use std::any::{Any, TypeId};

@@ -7,16 +7,15 @@ use super::matrix::{Buffer, Input, LANES, Matrix, UNITS, launch};
 use super::search::find;
 use super::sums::sum_of_slices;
 use crate::linear::LinearOp;
+use crate::softmax::HIDDEN;
 use crate::{Activation, DeviceError, Dropout, RankedTable, ScoredRows, pair_scores, to_host};
 
 /// The scores that exist at a time: 32 MB.
-const TILE_SCORES: usize = 1 << 23;
+pub(super) const TILE_SCORES: usize = 1 << 23;
 /// The most dot products with chosen rows that exist at a time.
 const MOST_PAIRS: usize = 1 << 22;
 /// Counts and places within a stretch are exact as `f32`.
 const STRETCH: usize = 8192;
-/// The score of a hidden row. Shaders may assume that there are no infinities.
-const HIDDEN: f32 = -3e38;
 
 /// The dot products of all queries with some consecutive rows.
 #[derive(CubeType, CubeLaunch)]

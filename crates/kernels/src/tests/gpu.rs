@@ -126,3 +126,26 @@ fn a_result_that_is_too_large_is_out_of_memory() {
         assert_eq!(to_host(lookup(huge, vec![0], 1.0)), Err(DeviceError::OutOfMemory));
     });
 }
+
+#[test]
+fn a_softmax_loss_of_several_tiles_is_the_cpus() {
+    let (events, count) = (450, 20_000);
+    let run = |device: &Device| {
+        let shapes = [[events, 2], [events, 1], [count, 2], [count, 1]];
+        let x = shapes.map(|shape| {
+            let values = random_values(shape[0] * shape[1], shape[1] as u64);
+            tensor(values, shape, &device.clone().autodiff()).require_grad()
+        });
+        let own = (0..events as u32).map(Some).collect();
+        let candidates = Candidates { rows: x[2].clone(), offsets: x[3].clone(), own };
+        let loss = softmax_cross_entropy(x[0].clone(), x[1].clone(), candidates, vec![1.0; events]);
+        let grads = loss.backward();
+        [loss].into_iter().chain(x.map(|x| x.grad(&grads).unwrap())).map(values).collect::<Vec<_>>()
+    };
+    let expected = run(&Device::flex());
+    on_each_gpu(|device| {
+        for (found, expected) in run(device).iter().zip(&expected) {
+            assert_close(found, expected, 1e-4, "softmax");
+        }
+    });
+}

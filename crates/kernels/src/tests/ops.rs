@@ -1,7 +1,10 @@
 use burn::tensor::{Device, Tensor, TensorData};
 use proptest::prelude::*;
 
-use super::{assert_close, assert_matches_definition, on_each_arch, random_values, seeded, values};
+use super::{
+    assert_close, assert_matches_definition, on_each_arch, on_each_device, random_values, seeded,
+    values,
+};
 use crate::*;
 
 const HAMMING: WindowShape = WindowShape { offset: 0.51, amplitude: 0.46, normalised: true };
@@ -115,6 +118,16 @@ proptest! {
     }
 
     #[test]
+    fn softmax_loss(events in 1usize..150, count in 1usize..120, dim in 1usize..70) {
+        let own: Vec<_> = (0..events).map(|n| (n % 3 > 0).then_some((n * 7 % count) as u32)).collect();
+        let weights: Vec<f32> = (0..events).map(|n| (n % 5) as f32 / 10.0).collect();
+        assert_matches_definition(&[[events, dim], [events, 1], [count, dim], [count, 1]], |x| {
+            let candidates = Candidates { rows: x[2].clone(), offsets: x[3].clone(), own: own.clone() };
+            softmax_cross_entropy(x[0].clone(), x[1].clone() * 8.0, candidates, weights.clone())
+        });
+    }
+
+    #[test]
     fn scores_and_binary_loss(events in 1usize..30, count in 1usize..5, dim in 1usize..60) {
         let rows: Vec<u32> = (0..events * count).map(|n| (n * n % 11) as u32).collect();
         assert_matches_definition(&[[events, dim], [11, dim]], |x| {
@@ -205,4 +218,18 @@ fn a_bias_of_minus_infinity_hides_its_keys() {
     let x = Tensor::<2>::from_floats([[1.0], [2.0], [3.0]], &device);
     let attention = Attention::new(&segments, 1).with_bias(&only_the_first, bias);
     assert_eq!(values(attention.apply(x.clone(), x.clone(), x)), [1.0; 3]);
+}
+
+#[test]
+fn a_softmax_loss_survives_huge_logits_and_shows_nan() {
+    on_each_device(|device, place| {
+        let loss = |query: f32, positive: f32| {
+            let number = |value| Tensor::<2>::from_floats([[value]], device);
+            let candidates =
+                Candidates { rows: number(1.0), offsets: number(0.0), own: vec![None] };
+            values(softmax_cross_entropy(number(query), number(positive), candidates, vec![1.0]))[0]
+        };
+        assert_close(&[loss(1e4, -1e4), loss(-1e4, 1e4)], &[2e4, 0.0], 1e-7, place);
+        assert!(loss(f32::NAN, 0.0).is_nan() && loss(0.0, f32::NAN).is_nan(), "{place}");
+    });
 }

@@ -126,10 +126,14 @@ impl Config {
         Self::named_by(&overrides)?.with(&overrides)
     }
 
-    /// Applies `overrides` in order, and checks the result. The dataset and the model stay.
+    /// Applies `overrides` in order, and checks the result. The dataset and the model stay. Another
+    /// loss brings the settings that suit it, unless `overrides` have those too.
     pub fn with(self, overrides: &Overrides) -> Result<Self, ConfigError> {
-        let mut config =
-            overrides.settings().try_fold(self, |config, (key, value)| config.set(key, value))?;
+        let apply = |config: Self| {
+            overrides.settings().try_fold(config, |config, (key, value)| config.set(key, value))
+        };
+        let loss = apply(self.clone())?.train.loss;
+        let mut config = apply(self.with_loss(loss))?;
         // A stored config has to rerun its run from any folder.
         for path in config.paths() {
             *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone());

@@ -1,9 +1,10 @@
-//! Defaults that come from the data, or from an earlier model.
+//! Defaults that come from the data, from the loss, or from an earlier model.
 
 use seqrec_data::Dataset;
 use seqrec_data::files::LogFormat;
 use seqrec_eval::{Ranking, SeenItems};
 use seqrec_models::ModelSettings;
+use seqrec_train::Loss;
 
 use super::{Config, DataSettings, Overrides, RunSettings};
 use crate::{Error, Recommender};
@@ -41,6 +42,18 @@ impl Config {
             .then(|| config.set("model.dropout", &SPARSE_DROPOUT.into()).ok())
             .flatten()
             .unwrap_or(config)
+    }
+
+    /// These settings with `loss` and, if that is another one, the negatives and the validation
+    /// that suit it.
+    pub fn with_loss(mut self, loss: Loss) -> Self {
+        if loss != self.train.loss {
+            (self.train.loss, self.train.negatives) = (loss, loss.usual_negatives());
+            if loss.is_softmax() {
+                self.eval.choose_by = Ranking::Full;
+            }
+        }
+        self
     }
 
     /// The settings that `earlier` was trained with, for the data that `overrides` name and with
