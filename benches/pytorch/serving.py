@@ -9,7 +9,7 @@ from pathlib import Path
 
 from generate import catalogue_log
 from sides import KEEP_MEMORY, VARIANTS, Case, Latest, Peer, in_turn, library, measure, ratio, row, table, trained
-from steps import BEST, cases
+from steps import cases
 
 RUN_EPOCHS = 10
 
@@ -18,7 +18,9 @@ def evaluation(options: Namespace) -> None:
     columns = ["Sampled", "Peer", "Ratio", "Sampled and full", "Peer", "Ratio"]
     table("Evaluating every user, in ms", "Data", "Model", *columns)
     for case in cases(options):
-        command = [*case.peers(options), "--work=ranking", *VARIANTS[BEST[case.dataset]]]
+        command = [*case.peers(options), "--work=ranking"]
+        # Only a padded row lets the last block take one query.
+        command += VARIANTS["padded" if case.dataset == "ml-1m" else "packed"]
         peers = [Peer(command, options), Peer([*command, "--compile"], options)]
         sides = Latest(partial(library, options, "evaluation", "--model", trained(case, options))).sides(
             "sampled", "full"
@@ -33,7 +35,7 @@ def evaluation(options: Namespace) -> None:
 def whole_runs(options: Namespace) -> None:
     table(f"A run of {RUN_EPOCHS} epochs, once", "Data", "Model", "seqrec s", "Peer s", "Ratio", "seqrec MB", "Peer MB")
     for case in cases(options):
-        peer = [*case.peers(options, "train.py"), *VARIANTS[BEST[case.dataset]], f"--epochs={RUN_EPOCHS}"]
+        peer = [*case.peers(options, "train.py"), f"--epochs={RUN_EPOCHS}"]
         with tempfile.TemporaryDirectory() as folder:
             # A data folder of its own, so that we start from the raw file too, and not from a cache.
             Path(folder, case.dataset).mkdir()

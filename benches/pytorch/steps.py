@@ -13,8 +13,6 @@ from sides import VARIANTS, Case, Latest, Peer, in_turn, library, our_step, rati
 
 # (width, length). No kernel was tuned on these.
 OTHER_SIZES = [(32, 20), (44, 100), (76, 35), (128, 64)]
-# The faster layout of each log. Compiling is slower on both, at the presets' size and at length 200.
-BEST = {"ml-1m": "padded", "beauty": "packed"}
 AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
@@ -76,7 +74,7 @@ def sizes(options: Namespace) -> None:
 
 
 def long_windows(options: Namespace) -> None:
-    plan = [(case, ["packed", "packed-compiled"]) for case in cases(options, length=200)]
+    plan = [(case, [name for name in options.variants if "packed" in name]) for case in cases(options, length=200)]
     compare_all("A step at length 200, in ms", plan, options)
 
 
@@ -122,7 +120,7 @@ def machine(options: Namespace) -> None:
     table("Threads and instructions, in ms", "Data", "Model", *columns)
     peak = library(options, "peak")["gflops"]
     for case in cases(options):
-        peer = Peer(case.peers(options) + VARIANTS[BEST[case.dataset]], options, AVX2)
+        peer = Peer(case.peers(options), options, AVX2)
         sides = {
             flag: lambda case=case, flag=flag: our_step(case, options, flag)[0]
             for flag in ("--instructions=widest", "--threads=1", "--instructions=avx2")
@@ -141,7 +139,7 @@ def machine(options: Namespace) -> None:
 def embedded(options: Namespace) -> None:
     table("A step through the library, in ms", "Data", "Model", "Program", "`Trainer`", "`Learner`", "Peer")
     for case in cases(options):
-        peer = Peer(case.peers(options) + VARIANTS[BEST[case.dataset]], options)
+        peer = Peer(case.peers(options), options)
         sides = {"program": lambda case=case: our_step(case, options)[0]}
         sides |= Latest(partial(library, options, "steps", "--model", trained(case, options))).sides(
             "trainer", "learner"

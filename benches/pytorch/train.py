@@ -183,7 +183,7 @@ def add_pseudo_history(histories: Histories, items: int, c: Namespace) -> tuple[
 def fit_clips(train: Histories, c: Namespace) -> None:
     """Sets the durations that reach the last bin of TLSTSRec's two time tables."""
     gaps = np.concatenate([np.diff(h[:, 1]) for h in train])
-    c.long_clip = max(1, *(h[-1, 1] - h[0, 1] for h in train)) / 8
+    c.long_clip = float(max(1, *(h[-1, 1] - h[0, 1] for h in train))) / 8
     c.short_clip = float(np.quantile(gaps[gaps > 0], 0.9)) if gaps.any() else 1.0
 
 
