@@ -16,7 +16,7 @@ pub struct NoiseKey {
 /// A model's input: real events with no padding, and where each window ends.
 ///
 /// Durations are worked out here, in integer microseconds, and each uses only the events of its
-/// window up to its own.
+/// window up to its own. [`Batch::request_times`] is the one exception.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Batch {
     /// Each event's row in the item table.
@@ -31,6 +31,8 @@ pub struct Batch {
 struct Window {
     events: Range<usize>,
     pseudo: usize,
+    /// The request time of its last event.
+    asked: Timestamp,
 }
 
 impl Batch {
@@ -54,7 +56,9 @@ impl Batch {
         self.times.extend(events.map(|event| event.time));
         if self.items.len() > start {
             let pseudo = history.pseudo.len().saturating_sub(range.start);
-            self.windows.push(Window { events: start..self.items.len(), pseudo });
+            let next = history.iter().nth(range.end).map(|event| event.time);
+            let asked = next.or(history.request_time).unwrap_or(self.times[self.times.len() - 1]);
+            self.windows.push(Window { events: start..self.items.len(), pseudo, asked });
         }
     }
 
@@ -66,6 +70,15 @@ impl Batch {
     /// Each event's time.
     pub fn times(&self) -> &[Timestamp] {
         &self.times
+    }
+
+    /// When the item after each event is asked for: at the time of the history's next event or,
+    /// after its last, at its request time. Only for the protocol in which that time is known.
+    pub fn request_times(&self) -> Vec<Timestamp> {
+        let windows = self.windows.iter().flat_map(|Window { events, asked, .. }| {
+            self.times[events.start + 1..events.end].iter().chain([asked])
+        });
+        windows.zip(&self.times).map(|(&asked, &time)| asked.max(time)).collect()
     }
 
     /// Each event's slot when its window is aligned to the right of `max_len` slots.
@@ -96,7 +109,7 @@ impl Batch {
     /// The smallest positive gap between real events so far, or a day if there has been none.
     pub fn smallest_gaps(&self) -> Vec<i64> {
         let mut gaps = self.gaps();
-        for Window { events, pseudo } in &self.windows {
+        for Window { events, pseudo, .. } in &self.windows {
             let mut smallest: Option<i64> = None;
             for (place, gap) in gaps[events.clone()].iter_mut().enumerate() {
                 if *gap > 0 && place > *pseudo {

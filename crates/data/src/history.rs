@@ -18,12 +18,14 @@ pub struct History<'a> {
     pub pseudo: Vec<Event>,
     /// The real events, oldest first.
     pub events: &'a [Event],
+    /// When the next item is asked for. With none, that is the time of the last event.
+    pub request_time: Option<Timestamp>,
 }
 
 impl<'a> History<'a> {
     /// A history of real events alone.
     pub fn new(events: &'a [Event]) -> Self {
-        Self { pseudo: Vec::new(), events }
+        Self { pseudo: Vec::new(), events, request_time: None }
     }
 
     /// The number of events, pseudo ones included.

@@ -56,6 +56,7 @@ pub struct Parts<'a> {
     is_known: Vec<bool>,
     split: Split,
     trained_until: Option<Timestamp>,
+    request_times: bool,
 }
 
 impl<'a> Parts<'a> {
@@ -88,12 +89,17 @@ impl<'a> Parts<'a> {
             let is_known = renamed.iter().map(Option::is_some).collect();
             (Cow::Owned(whole.translated(catalogue.clone(), &renamed)), is_known)
         };
-        Self { whole, known, is_known, split, trained_until: None }
+        Self { whole, known, is_known, split, trained_until: None, request_times: false }
     }
 
     /// Leaves out the targets up to this time, which the model may have been trained on.
     pub fn with_trained_until(self, trained_until: Option<Timestamp>) -> Self {
         Self { trained_until, ..self }
+    }
+
+    /// Sets whether each case's history has its target's time, as its request time.
+    pub fn with_request_times(self, request_times: bool) -> Self {
+        Self { request_times, ..self }
     }
 
     /// The dataset, whatever the catalogue.
@@ -152,7 +158,9 @@ impl<'a> Parts<'a> {
             } else if let [history @ .., target] = self.first(user, place + 1)
                 && !history.is_empty()
             {
-                cases.push(Case { user, history: History::new(history), target: target.item });
+                let request_time = self.request_times.then_some(target.time);
+                let history = History { request_time, ..History::new(history) };
+                cases.push(Case { user, history, target: target.item });
             } else {
                 coverage.users_too_short += 1;
             }

@@ -30,6 +30,8 @@ pub enum Purpose {
     Synthetic = 7,
     /// The negatives that a whole batch shares.
     SharedNegatives = 8,
+    /// Where a long history is cut into windows.
+    Windows = 9,
 }
 
 /// The generator for one purpose at one place, such as (step, user).

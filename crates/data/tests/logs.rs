@@ -157,7 +157,7 @@ fn a_filter_that_leaves_nothing_says_so() {
 #[test]
 fn constants_come_from_real_events() {
     let (long, short) = (events(&[0, 10, 10, 30, 130]), events(&[1000, 1040]));
-    let with_pseudo = History { pseudo: events(&[-9000]), events: &short };
+    let with_pseudo = History { pseudo: events(&[-9000]), ..History::new(&short) };
     let stats = TrainingStats::fit(&[History::new(&long), with_pseudo], 6);
     assert_eq!(stats.item_counts, [2, 2, 1, 1, 1, 0]);
     assert_eq!(stats.time_scales.longest_span, 130e6);
@@ -168,8 +168,10 @@ fn constants_come_from_real_events() {
 #[test]
 fn time_features_restart_inside_each_window() {
     let (cut, real) = (events(&[0, 1, 100, 100, 160, 180]), events(&[50, 50, 90]));
-    let batch =
-        Batch::of(&[History::new(&cut), History { pseudo: events(&[48]), events: &real }], 4);
+    let batch = Batch::of(
+        &[History::new(&cut), History { pseudo: events(&[48]), ..History::new(&real) }],
+        4,
+    );
     let seconds = |values: Vec<i64>| values.iter().map(|value| value / SECOND).collect::<Vec<_>>();
     assert_eq!(batch.windows().collect::<Vec<_>>(), [0..4, 4..8]);
     assert_eq!(seconds(batch.elapsed()), [0, 0, 60, 80, 0, 2, 2, 42]);

@@ -9,77 +9,8 @@ use burn::tensor::{DType, Device, Tensor, TensorData};
 use rayon::prelude::*;
 
 use crate::buffer::{Buffer, prefetch};
+use crate::schedule::{Adam, BETA1, BETA2, StepSize};
 use crate::simd::{Simd, Vector, Vectors, WithSimd, dispatch, fitted};
-
-pub(crate) const BETA1: f64 = 0.9;
-pub(crate) const BETA2: f64 = 0.98;
-const EPSILON: f64 = 1e-8;
-
-/// Steps after which momentum has died away: `(BETA1 / sqrt(BETA2))^200` is 5e-9.
-const MOMENTUM_STEPS: usize = 200;
-
-/// Adam's step sizes, with betas 0.9 and 0.98 and epsilon 1e-8.
-#[derive(Clone, Debug)]
-pub struct Adam {
-    /// By step number, from 0, until the bias corrections stop changing.
-    sizes: Vec<StepSize>,
-    /// By number of missed steps, until all three factors are zero.
-    decays: Vec<Decay>,
-}
-
-/// The update of a step is `-rate * first / (sqrt(second) + epsilon)`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct StepSize {
-    pub rate: f32,
-    pub epsilon: f32,
-    /// All later updates together, if no gradient follows, per `first / sqrt(second)`.
-    coasting: f64,
-}
-
-/// What remains of the moments, and of `first / sqrt(second)`, after steps without a gradient.
-#[derive(Clone, Copy, Debug)]
-struct Decay {
-    first: f32,
-    second: f32,
-    ratio: f64,
-}
-
-impl Adam {
-    /// Adam at a constant learning rate.
-    pub fn new(learning_rate: f64) -> Self {
-        const SETTLED: i32 = 4096;
-        let ratio = BETA1 / BETA2.sqrt();
-        let correction = |step: i32| (1.0 - BETA2.powi(step)).sqrt();
-        let rate = |step: i32| learning_rate * correction(step) / (1.0 - BETA1.powi(step));
-        let mut sizes = Vec::new();
-        let mut coasting = 0.0;
-        for step in (0..SETTLED + MOMENTUM_STEPS as i32).rev() {
-            coasting = ratio * (rate(step + 1) + coasting);
-            let epsilon = (EPSILON * correction(step)) as f32;
-            sizes.push(StepSize { rate: rate(step) as f32, epsilon, coasting });
-        }
-        sizes.reverse();
-        sizes.truncate(SETTLED as usize);
-        // Flushed, because subnormal numbers are slow.
-        let remains = |beta: f64, steps| Some(beta.powi(steps) as f32).filter(|&x| x > 1e-12);
-        let decays = (0..SETTLED).map(|steps| Decay {
-            first: remains(BETA1, steps).unwrap_or(0.0),
-            second: remains(BETA2, steps).unwrap_or(0.0),
-            ratio: ratio.powi(steps),
-        });
-        Self { sizes, decays: decays.collect() }
-    }
-
-    #[inline(always)]
-    pub(crate) fn size(&self, step: u32) -> StepSize {
-        self.sizes[(step as usize).min(self.sizes.len() - 1)]
-    }
-
-    #[inline(always)]
-    fn decay(&self, steps: u32) -> Decay {
-        self.decays[(steps as usize).min(self.decays.len() - 1)]
-    }
-}
 
 /// The gradient of some rows of a table.
 #[derive(Clone, Copy, Debug)]
@@ -103,13 +34,22 @@ pub struct AdamState {
     pub steps: Vec<u32>,
     /// The loss includes this times the sum of the squared weights.
     pub l2: f32,
+    /// Whether the schedule's weight decay applies.
+    pub decays: bool,
 }
 
 impl AdamState {
     /// A table of `rows` rows, before step 1.
     pub fn new(weights: Vec<f32>, rows: usize, l2: f32) -> Self {
         let zeros = vec![0.0; weights.len()];
-        Self { weights, first: zeros.clone(), second: zeros, steps: vec![0; rows], l2 }
+        Self {
+            weights,
+            first: zeros.clone(),
+            second: zeros,
+            steps: vec![0; rows],
+            l2,
+            decays: false,
+        }
     }
 
     /// The number of values in a row.
@@ -120,7 +60,7 @@ impl AdamState {
     /// Brings some rows to where they stand after `step`. Each list is ascending.
     pub fn catch_up(&mut self, adam: &Adam, step: u32, rows: &[&[u32]]) {
         let rows: Vec<_> = rows.iter().map(|rows| RowGradient { rows, values: &[] }).collect();
-        self.in_shards(&Work { adam, step, parts: &rows, has_gradient: false });
+        self.in_shards(&Work { adam, step, parts: &rows, factor: None });
     }
 
     /// The weights of some rows, which have caught up, as a matrix on `device`.
@@ -143,13 +83,18 @@ impl AdamState {
 
     /// Takes step number `step`, from 1, with the sum of `parts`. They are added in order.
     pub fn step(&mut self, adam: &Adam, step: u32, parts: &[RowGradient]) {
-        self.in_shards(&Work { adam, step, parts, has_gradient: true });
+        self.step_scaled(adam, step, parts, 1.0);
+    }
+
+    /// The same with that sum times `factor`.
+    pub fn step_scaled(&mut self, adam: &Adam, step: u32, parts: &[RowGradient], factor: f32) {
+        self.in_shards(&Work { adam, step, parts, factor: Some(factor) });
     }
 
     /// Gives each thread a range of rows with a like share of the work.
     fn in_shards(&mut self, work: &Work) {
         const MIN_ROWS: usize = 64;
-        let (width, l2, rows) = (self.width(), self.l2, self.steps.len());
+        let (width, l2, decays, rows) = (self.width(), self.l2, self.decays, self.steps.len());
         let sample = work.parts.first().map_or(&[][..], |part| part.rows);
         let count = (2 * rayon::current_num_threads()).min(sample.len() / MIN_ROWS).max(1);
         let ends = (1..count).map(|n| sample[n * sample.len() / count] as usize).chain([rows]);
@@ -163,7 +108,7 @@ impl AdamState {
                 .each_mut()
                 .map(|table| table.split_off_mut(..(end - start) * width).expect(inside));
             let steps = steps.split_off_mut(..end - start).expect(inside);
-            shards.push(Shard { work, tables, steps, start, width, l2 });
+            shards.push(Shard { work, tables, steps, start, width, l2, decays });
             start = end;
         }
         shards.into_par_iter().for_each(dispatch);
@@ -174,7 +119,8 @@ struct Work<'a> {
     adam: &'a Adam,
     step: u32,
     parts: &'a [RowGradient<'a>],
-    has_gradient: bool,
+    /// What the gradient is multiplied by. With none, the rows only catch up.
+    factor: Option<f32>,
 }
 
 struct Shard<'a> {
@@ -185,6 +131,7 @@ struct Shard<'a> {
     start: usize,
     width: usize,
     l2: f32,
+    decays: bool,
 }
 
 /// The vectors that are updated together. An update is a long chain, and theirs overlap.
@@ -240,7 +187,7 @@ fn advance<S: Simd>(
     let grad = weight.mul_add(simd.splat(2.0 * l2), grad);
     let first = (grad - first).mul_add(simd.splat((1.0 - BETA1) as f32), first);
     let second = (grad * grad - second).mul_add(simd.splat((1.0 - BETA2) as f32), second);
-    let weight = weight - first * size.rate / (second.sqrt() + size.epsilon);
+    let weight = weight * size.kept - first * size.rate / (second.sqrt() + size.epsilon);
     // Unused weights decay towards zero for ever, and subnormal numbers are slow.
     let weight = weight.abs().if_at_most(1e-12, zero, weight);
     [weight, first.abs().if_at_most(1e-24, zero, first), second.if_at_most(1e-24, zero, second)]
@@ -257,7 +204,7 @@ impl Shard<'_> {
     /// Takes the steps without a gradient that `row` has missed, up to and including `step`.
     #[inline(always)]
     fn catch_up<S: Simd>(&mut self, simd: S, row: usize, step: u32) {
-        let (adam, l2, taken) = (self.work.adam, self.l2, self.steps[row]);
+        let (adam, l2, decays, taken) = (self.work.adam, self.l2, self.decays, self.steps[row]);
         if taken >= step {
             return;
         }
@@ -266,20 +213,17 @@ impl Shard<'_> {
         if l2 > 0.0 {
             // The penalty is a gradient that follows the weight, so there is no closed form.
             update_row!(simd, row, |group, _places| for missed in taken..step {
-                let size = adam.size(missed + 1);
+                let size = adam.size(missed + 1, decays);
                 for values in &mut group {
                     *values = advance(*values, simd.splat(0.0), l2, size);
                 }
             });
             return;
         }
-        // Both moments decay geometrically, so the missed updates are one multiple of their ratio.
-        let decay = adam.decay(step - taken);
-        let rate = (adam.size(taken).coasting - decay.ratio * adam.size(step).coasting) as f32;
-        let epsilon = adam.size(taken + 1).epsilon;
+        let (size, left) = adam.missed(taken, step, decays);
         update_row!(simd, row, |group, _places| for [weight, first, second] in &mut group {
-            *weight = *weight - *first * rate / (second.sqrt() + epsilon);
-            (*first, *second) = (*first * decay.first, *second * decay.second);
+            *weight = *weight * size.kept - *first * size.rate / (second.sqrt() + size.epsilon);
+            (*first, *second) = (*first * left[0], *second * left[1]);
         });
     }
 
@@ -297,7 +241,8 @@ impl WithSimd for Shard<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let Work { adam, step, parts, has_gradient } = *self.work;
+        let Work { adam, step, parts, factor } = *self.work;
+        let size = adam.size(step, self.decays);
         let (start, end, width, l2) =
             (self.start, self.start + self.steps.len(), self.width, self.l2);
         let mut cursors: Vec<usize> = parts
@@ -320,10 +265,10 @@ impl WithSimd for Shard<'_> {
             if let Some(&coming) = coming {
                 self.prefetch(coming as usize - start);
             }
-            self.catch_up(simd, row, step - u32::from(has_gradient));
-            if has_gradient {
+            self.catch_up(simd, row, step - u32::from(factor.is_some()));
+            if let Some(factor) = factor {
                 self.steps[row] = step;
-                let (mut row, size) = (self.row(row), adam.size(step));
+                let mut row = self.row(row);
                 update_row!(simd, row, |group, places| {
                     let mut sums = [simd.splat(0.0); GROUP];
                     for gradient in &gradients {
@@ -332,7 +277,7 @@ impl WithSimd for Shard<'_> {
                         }
                     }
                     for (values, sum) in group.iter_mut().zip(sums) {
-                        *values = advance(*values, sum, l2, size);
+                        *values = advance(*values, sum * factor, l2, size);
                     }
                 });
             }

@@ -52,7 +52,8 @@ where
         3 => record::<B, 3>,
         4 => record::<B, 4>,
         5 => record::<B, 5>,
-        _ => record::<B, 6>,
+        6 => record::<B, 6>,
+        _ => record::<B, 7>,
     };
     let tracked = record(nodes, Step(Box::new(reverse)), B::to_tensor(output));
     let kind = DispatchTensorKind::Autodiff(Box::new(B::to_kind(BackendTensor::Autodiff(tracked))));
@@ -86,7 +87,7 @@ fn record<B: Tuned, const N: usize>(
     step: Step<B>,
     output: FloatTensor<B>,
 ) -> FloatTensor<Autodiff<B>> {
-    let nodes: [NodeGuard; N] = nodes.try_into().expect("no op has more than six inputs");
+    let nodes: [NodeGuard; N] = nodes.try_into().expect("no op has more than seven inputs");
     // A compute-bound node is never recomputed, so this suits either checkpointing strategy.
     match step.prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
         OpsKind::Tracked(node) => node.finish((), output),

@@ -23,7 +23,7 @@ pub fn prefix_gate(logits: Tensor<2>, states: Tensor<2>, segments: &Segments) ->
 pub(crate) struct GateOp(pub Segments);
 
 #[inline(always)]
-fn scale_rows<S: Simd>(simd: S, matrix: &Matrix, factors: &[f32]) -> Matrix {
+pub(crate) fn scale_rows<S: Simd>(simd: S, matrix: &Matrix, factors: &[f32]) -> Matrix {
     let (rows, dim) = (matrix.view(), matrix.cols);
     let mut output = Buffer::stale(matrix.rows * dim);
     for (row, out) in output.chunks_exact_mut(dim).enumerate() {

@@ -106,6 +106,21 @@ impl<S: Simd> Vector<S> {
         self.simd.reduce_sum_f32s(self.lanes)
     }
 
+    /// `1 / (1 + exp(-self))`.
+    #[inline(always)]
+    pub fn sigmoid(self) -> Self {
+        let small = (self.simd.splat(0.0) - self.abs()).exp_of_negative();
+        self.if_at_most(0.0, small, self.simd.splat(1.0)) / (small + 1.0)
+    }
+
+    /// `self * sigmoid(self)`, and its slope.
+    #[inline(always)]
+    pub fn silu(self) -> [Self; 2] {
+        let sigmoid = self.sigmoid();
+        let value = self * sigmoid;
+        [value, value + sigmoid - value * sigmoid]
+    }
+
     /// `ln(1 + self)` for `self` from 0 to 1, to about 2e-7 of the result.
     #[inline(always)]
     pub fn ln_1p_of_fraction(self) -> Self {

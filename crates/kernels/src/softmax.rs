@@ -1,5 +1,7 @@
 //! The softmax loss over many candidates, without a logit for every event and candidate at once.
 
+use std::ops::Range;
+
 use burn::tensor::{Tensor, activation};
 
 use crate::buffer::Buffer;
@@ -24,8 +26,25 @@ pub struct Candidates {
     pub rows: Tensor<2>,
     /// `[candidates, 1]`: what is added to each one's logits.
     pub offsets: Tensor<2>,
-    /// For each event, the candidate that is its positive, if any is. It does not compete again.
-    pub own: Vec<Option<u32>>,
+    /// Where a candidate does not compete, as where it is the positive. In any order.
+    pub hidden: Vec<Hidden>,
+}
+
+/// A candidate that some consecutive events do not choose among.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hidden {
+    /// Its row among the candidates.
+    pub candidate: u32,
+    /// Those events.
+    pub events: Range<u32>,
+}
+
+impl Hidden {
+    /// Those of its events that are among `events`, counted from the first of those.
+    pub(crate) fn within(&self, events: &Range<usize>) -> Range<usize> {
+        let place = |event: u32| (event as usize).clamp(events.start, events.end) - events.start;
+        place(self.events.start)..place(self.events.end)
+    }
 }
 
 /// The weighted sum of each event's `-ln softmax(positive, logits...)[0]`, where a candidate's logit
@@ -41,18 +60,20 @@ pub fn softmax_cross_entropy(
     candidates: Candidates,
     weights: Vec<f32>,
 ) -> Tensor<2> {
-    let Candidates { rows, offsets, own } = candidates;
+    let Candidates { rows, offsets, mut hidden } = candidates;
     let ([events, dim], count) = (queries.dims(), rows.dims()[0]);
     assert!(rows.dims()[1] == dim && offsets.dims() == [count, 1], "wrong shape of the candidates");
     assert!(positives.dims() == [events, 1], "one positive per event");
-    assert!(own.len() == events && weights.len() == events, "one weight per event");
-    assert!(own.iter().flatten().all(|&own| (own as usize) < count), "no such candidate");
-    SoftmaxLoss { own, weights }.run(vec![queries, positives, rows, offsets])
+    assert!(weights.len() == events, "one weight per event");
+    assert!(hidden.iter().all(|each| (each.candidate as usize) < count), "no such candidate");
+    hidden.sort_unstable_by_key(|each| each.candidate);
+    SoftmaxLoss { hidden, weights }.run(vec![queries, positives, rows, offsets])
 }
 
 /// Inputs: the queries, the positives, and the candidates' rows and offsets.
 pub(crate) struct SoftmaxLoss {
-    pub own: Vec<Option<u32>>,
+    /// In the order of their candidates.
+    pub hidden: Vec<Hidden>,
     pub weights: Vec<f32>,
 }
 
@@ -70,19 +91,18 @@ impl Logits<'_> {
         &mut self,
         simd: S,
         queries: View,
-        own: &[Option<u32>],
+        hidden: &[(usize, Range<usize>)],
         largest: &mut [f32],
     ) {
         let turned = &mut Buffer::stale(queries.cols * EVENTS)[..];
         transpose_rows(simd, queries, (EVENTS, |lane| lane.min(queries.rows - 1)), turned);
+        let mut hidden = hidden.iter().peekable();
         for part in blocks(self.rows.rows, CANDIDATES) {
             let logits = &mut self.values[part.start * EVENTS..part.end * EVENTS];
             let target = Target::overwrite(logits, EVENTS);
             product(simd, self.rows.only_rows(part.clone()), View::new(turned, EVENTS), target);
-            for (lane, own) in own.iter().enumerate() {
-                if let Some(own) = own.map(|own| own as usize).filter(|own| part.contains(own)) {
-                    logits[(own - part.start) * EVENTS + lane] = HIDDEN;
-                }
+            while let Some((row, lanes)) = hidden.next_if(|(row, _)| *row < part.end) {
+                logits[(row - part.start) * EVENTS..][lanes.clone()].fill(HIDDEN);
             }
             for at in (0..EVENTS).step_by(S::LANES) {
                 let mut lanes = simd.load(largest, at);
@@ -138,10 +158,12 @@ impl Op for SoftmaxLoss {
     fn plain(&self, inputs: &[Tensor<2>]) -> Tensor<2> {
         let [queries, positives, rows, offsets] = [0, 1, 2, 3].map(|n| inputs[n].clone());
         let shape @ [events, count] = [queries.dims()[0], rows.dims()[0]];
-        let hidden = self.own.iter().flat_map(|&own| {
-            (0..count as u32).map(move |row| if own == Some(row) { HIDDEN } else { 0.0 })
-        });
-        let hidden = constant(&queries, hidden.collect(), shape);
+        let mut hidden = vec![0.0; events * count];
+        for each in &self.hidden {
+            let places = each.within(&(0..events)).map(|event| event * count);
+            places.for_each(|row| hidden[row + each.candidate as usize] = HIDDEN);
+        }
+        let hidden = constant(&queries, hidden, shape);
         let weights = constant(&queries, self.weights.clone(), [events, 1]);
         let logits = queries.matmul(rows.transpose()) + offsets.transpose() + hidden;
         let shares = activation::log_softmax(Tensor::cat(vec![positives, logits], 1), 1);
@@ -157,15 +179,19 @@ impl Op for SoftmaxLoss {
         let [of_queries, of_positives, of_rows, of_offsets] = &mut slopes;
         let (mut scaled, mut loss) = (Buffer::stale(EVENTS * dim), 0.0);
 
-        for events in blocks(queries.rows, EVENTS) {
+        let mut by_block = vec![Vec::new(); queries.rows.div_ceil(EVENTS)];
+        for each in &self.hidden {
+            let events = each.within(&(0..queries.rows));
+            for block in events.start / EVENTS..events.end.div_ceil(EVENTS) {
+                let lanes = each.within(&(block * EVENTS..(block + 1) * EVENTS));
+                by_block[block].push((each.candidate as usize, lanes));
+            }
+        }
+
+        for (events, hidden) in blocks(queries.rows, EVENTS).zip(&by_block) {
             let mut largest = [0.0; EVENTS];
             largest[..events.len()].copy_from_slice(&positives[events.clone()]);
-            logits.compute(
-                simd,
-                queries.only_rows(events.clone()),
-                &self.own[events.clone()],
-                &mut largest,
-            );
+            logits.compute(simd, queries.only_rows(events.clone()), hidden, &mut largest);
             let mixed = &mut of_queries[events.start * dim..events.end * dim];
             let sums = logits.exponentiate(simd, &largest, mixed);
 

@@ -41,6 +41,12 @@ impl Tile {
         self.new_keys.end
     }
 
+    /// The number of lanes whose queries come before `key`.
+    #[inline(always)]
+    pub fn blind<S: Simd>(&self, _: S, key: usize) -> usize {
+        (key + S::LANES).saturating_sub(self.keys())
+    }
+
     /// Each key, and where its vector is in the square.
     #[inline(always)]
     pub fn places(&self) -> impl Iterator<Item = (usize, usize)> + use<> {

@@ -1,10 +1,12 @@
 //! Causal attention within each of several packed sequences.
 
 mod buckets;
+mod distances;
 mod head;
 mod kernel;
 mod plain;
 mod runs;
+mod weights;
 
 use burn::tensor::Tensor;
 
@@ -24,6 +26,7 @@ use crate::tape::is_tracked;
 ///
 /// ```text
 /// logit(i, j) = q_i . (k_j + interval_keys[r]) / sqrt(head width) + bias[b, head]
+///               + distance_bias[i - j, head]
 /// output_i    = sum over j <= i of Drop(softmax_j(logit(i, j))) (v_j + interval_values[r])
 /// ```
 #[derive(Clone, Debug)]
@@ -31,6 +34,7 @@ pub struct Attention {
     op: AttentionOp,
     interval_tables: Option<[Tensor<2>; 2]>,
     bias_table: Option<Tensor<2>>,
+    distance_table: Option<Tensor<2>>,
 }
 
 impl Attention {
@@ -39,10 +43,23 @@ impl Attention {
 
     /// Attention with no dropout, intervals or bias.
     pub fn new(segments: &Segments, heads: usize) -> Self {
-        let (segments, dropout) = (segments.clone(), Dropout::NONE);
-        let op =
-            AttentionOp { segments, heads, dropout, intervals: None, bias: None, is_tracked: true };
-        Self { op, interval_tables: None, bias_table: None }
+        let op = AttentionOp {
+            segments: segments.clone(),
+            heads,
+            dropout: Dropout::NONE,
+            intervals: None,
+            bias: None,
+            has_distances: false,
+            silu_factor: None,
+            is_tracked: true,
+        };
+        Self { op, interval_tables: None, bias_table: None, distance_table: None }
+    }
+
+    /// Replaces the softmax with `factor * SiLU(logit)`, and leaves the dot products unscaled.
+    pub fn with_silu(mut self, factor: f32) -> Self {
+        self.op.silu_factor = Some(factor);
+        self
     }
 
     /// Drops attention weights.
@@ -70,6 +87,15 @@ impl Attention {
         self
     }
 
+    /// Adds to each logit the number for how many rows the key is before the query. The table is
+    /// `[distances, heads]`, and at least as tall as the longest sequence.
+    pub fn with_distance_bias(mut self, table: Tensor<2>) -> Self {
+        assert!(table.dims()[0] >= self.op.segments.longest(), "a sequence outruns the table");
+        self.op.has_distances = true;
+        self.distance_table = Some(table);
+        self
+    }
+
     /// # Shapes
     /// - keys, values: `[events, dim]`, with the heads side by side
     /// - queries, output: the same, or `[sequences, dim]` for each sequence's last event alone
@@ -87,18 +113,18 @@ impl Attention {
             let all = self.apply(lookup(queries, sequences.collect(), 1.0), keys, values);
             return segments.last_rows(all);
         }
-        let Self { mut op, interval_tables, bias_table } = self;
+        let Self { mut op, interval_tables, bias_table, distance_table } = self;
         assert!(dim.is_multiple_of(op.heads), "the heads must divide the width");
         assert!(interval_tables.iter().flatten().all(|table| table.dims()[1] == dim));
-        assert!(bias_table.iter().all(|table| table.dims()[1] == op.heads));
-        let tables = interval_tables.into_iter().flatten().chain(bias_table);
+        assert!(bias_table.iter().chain(&distance_table).all(|table| table.dims()[1] == op.heads));
+        let tables = interval_tables.into_iter().flatten().chain(bias_table).chain(distance_table);
         let inputs: Vec<_> = [queries, keys, values].into_iter().chain(tables).collect();
         op.is_tracked = inputs.iter().any(is_tracked);
         op.run(inputs)
     }
 }
 
-/// Inputs: queries, keys, values, then the two interval tables if any, then the bias if any.
+/// Inputs: queries, keys, values, then any of the two interval tables, the bias and the distance bias.
 #[derive(Clone, Debug)]
 pub(crate) struct AttentionOp {
     pub segments: Segments,
@@ -106,11 +132,29 @@ pub(crate) struct AttentionOp {
     pub dropout: Dropout,
     pub intervals: Option<PairBuckets>,
     pub bias: Option<PairBuckets>,
+    pub has_distances: bool,
+    /// With none, the weights are a softmax.
+    pub silu_factor: Option<f32>,
     /// Whether a backward pass can follow.
     pub is_tracked: bool,
 }
 
 impl AttentionOp {
+    /// What the dot products of queries and keys that are `dim` wide are multiplied by.
+    pub fn scale(&self, dim: usize) -> f32 {
+        self.silu_factor.map_or(((dim / self.heads) as f32).sqrt().recip(), |_| 1.0)
+    }
+
+    /// The place of the bias's table among the inputs.
+    pub fn bias_input(&self) -> usize {
+        if self.intervals.is_some() { 5 } else { 3 }
+    }
+
+    /// The same for the distance bias.
+    pub fn distance_input(&self) -> usize {
+        self.bias_input() + usize::from(self.bias.is_some())
+    }
+
     /// The dropout of one event's weights in one head.
     #[inline(always)]
     pub fn mask(&self, event: usize, head: usize) -> Mask {

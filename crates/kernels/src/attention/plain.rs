@@ -18,7 +18,7 @@ pub(super) fn attend(op: &AttentionOp, inputs: &[Tensor<2>]) -> Tensor<2> {
     };
     let [queries, keys, values] =
         [0, 1, 2].map(|n| by_head(inputs[n].clone().select(0, slots.clone()), count));
-    let queries = queries / (width as f64).sqrt();
+    let queries = queries * op.scale(dim);
 
     let mut logits = queries.clone().matmul(keys.transpose());
     let intervals = op.intervals.as_ref().map(|buckets| {
@@ -29,13 +29,23 @@ pub(super) fn attend(op: &AttentionOp, inputs: &[Tensor<2>]) -> Tensor<2> {
         logits = logits + per_interval.gather(3, intervals.clone());
     }
     if let Some(buckets) = &op.bias {
-        let bias = inputs[inputs.len() - 1].clone().select(0, bucket_grid(op, buckets, like));
+        let bias = inputs[op.bias_input()].clone().select(0, bucket_grid(op, buckets, like));
         logits = logits + bias.reshape([count, length, length, heads]).permute([0, 3, 1, 2]);
     }
-    let future = (0..length * length)
-        .map(|pair| if pair % length > pair / length { f32::NEG_INFINITY } else { 0.0 });
-    let future = constant(like, future.collect(), [1, 1, length, length]);
-    let mut weights = activation::softmax(logits + future, 3);
+    let square = || (0..length * length).map(|pair| (pair / length).checked_sub(pair % length));
+    if op.has_distances {
+        let distances = indices(like, square().map(Option::unwrap_or_default));
+        let bias = inputs[op.distance_input()].clone().select(0, distances);
+        logits = logits + bias.reshape([1, length, length, heads]).permute([0, 3, 1, 2]);
+    }
+    let mask = |visible: f32, future: f32| {
+        let values = square().map(|distance| distance.map_or(future, |_| visible));
+        constant(like, values.collect(), [1, 1, length, length])
+    };
+    let mut weights = match op.silu_factor {
+        Some(factor) => activation::silu(logits) * mask(factor, 0.0),
+        None => activation::softmax(logits + mask(0.0, f32::NEG_INFINITY), 3),
+    };
 
     if op.dropout.is_active() {
         let masks = op.segments.rows_of_slots().flat_map(|row| (0..heads).map(move |h| (row, h)));

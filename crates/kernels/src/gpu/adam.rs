@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use super::matrix::{Buffer, Gpu, Input, Matrix, UNITS, launch, unit};
 use super::search::find;
-use crate::adam::{BETA1, BETA2};
+use crate::schedule::{BETA1, BETA2};
 use crate::{Adam, AdamState, DeviceError, ResidentAdam, ResidentParameter, all_to_host};
 
 const FIRST_GAIN: f32 = (1.0 - BETA1) as f32;
@@ -24,13 +24,14 @@ struct State {
 }
 
 #[cube]
-fn advance(state: &mut State, at: usize, grad: f32, l2: f32) {
+fn advance(state: &mut State, at: usize, grad: f32, l2: f32, kept: f32) {
     let grad = grad + 2.0 * l2 * state.weights[at];
     let first = state.first[at] + FIRST_GAIN * (grad - state.first[at]);
     let second = state.second[at] + SECOND_GAIN * (grad * grad - state.second[at]);
     state.first[at] = first;
     state.second[at] = second;
-    state.weights[at] -= first * state.rate / (f32::sqrt(second) + state.epsilon);
+    let update = first * state.rate / (f32::sqrt(second) + state.epsilon);
+    state.weights[at] = state.weights[at] * kept - update;
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -39,6 +40,7 @@ struct Gradient {
     /// Where its parameter starts.
     start: usize,
     l2: f32,
+    kept: f32,
 }
 
 /// The padding after a parameter gets no gradient, and stays zero.
@@ -48,6 +50,7 @@ fn whole_kernel(state: &mut State, gradients: Sequence<Gradient>, start: usize, 
     if at < end {
         let mut grad = 0.0f32;
         let mut l2 = 0.0f32;
+        let mut kept = 1.0f32;
         #[unroll]
         for n in 0..gradients.len() {
             let gradient = gradients.index(n);
@@ -55,9 +58,10 @@ fn whole_kernel(state: &mut State, gradients: Sequence<Gradient>, start: usize, 
                 let (place, cols) = (at - gradient.start, gradient.values.cols);
                 grad = gradient.values.at_or_zero(place / cols, place % cols);
                 l2 = gradient.l2;
+                kept = gradient.kept;
             }
         }
-        advance(state, at, grad, l2);
+        advance(state, at, grad, l2, kept);
     }
 }
 
@@ -67,7 +71,8 @@ fn rows_kernel(state: &mut State, gradient: &Gradient, rows: &[u32], end: usize)
     if unit() < end {
         let (count, cols) = (gradient.values.rows, gradient.values.cols);
         let place = find(rows, 0usize, count, unit() / cols);
-        advance(state, unit(), gradient.values.at_or_zero(place, unit() % cols), gradient.l2);
+        let grad = gradient.values.at_or_zero(place, unit() % cols);
+        advance(state, unit(), grad, gradient.l2, gradient.kept);
     }
 }
 
@@ -84,6 +89,7 @@ struct Slot {
     start: usize,
     weights: Matrix,
     l2: f32,
+    decays: bool,
 }
 
 impl Slot {
@@ -107,7 +113,8 @@ impl Group {
         let arrays = arrays.map(|values| gpu.matrix(gpu.upload(values), dims));
         let slots = members.iter().zip(starts).map(|(&(place, parameter), start)| {
             let part = arrays[0].buffer.part(start, parameter.state.weights.len());
-            Slot { place, start, weights: gpu.matrix(part, parameter.dims), l2: parameter.state.l2 }
+            let AdamState { l2, decays, .. } = *parameter.state;
+            Slot { place, start, weights: gpu.matrix(part, parameter.dims), l2, decays }
         });
         Self { slots: slots.collect(), by_rows: members[0].1.by_rows, arrays }
     }
@@ -145,12 +152,17 @@ impl ResidentAdam for OnGpu {
     }
 
     fn step(&mut self, adam: &Adam, step: u32, rows: &[u32], gradients: Vec<Option<Tensor<2>>>) {
-        let (gpu, size) = (&self.gpu, adam.size(step));
+        let (gpu, size) = (&self.gpu, adam.size(step, false));
         let gradients: Vec<_> = gradients.into_iter().map(|grad| grad.map(Matrix::of)).collect();
         let gradient = |slot: &Slot| {
             let absent = || gpu.matrix(self.absent.clone(), [0, slot.weights.dims[1]]);
             let values = gradients[slot.place].clone().unwrap_or_else(absent);
-            GradientLaunch::new(values.input(), slot.start, slot.l2)
+            GradientLaunch::new(
+                values.input(),
+                slot.start,
+                slot.l2,
+                adam.size(step, slot.decays).kept,
+            )
         };
         let bindings = gpu.client.properties().hardware.max_bindings as usize;
         let at_once = bindings.saturating_sub(4).clamp(1, MOST_GRADIENTS);

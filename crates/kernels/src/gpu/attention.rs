@@ -7,9 +7,11 @@
 use cubecl::prelude::*;
 
 use super::Kernel;
+use super::bias;
 use super::dropout::Mask;
 use super::matrix::{Buffer, Input, LANES, Matrix, UNITS, launch, unit};
 use super::segments::{Bounds, Runs, RunsOnGpu, SegmentsOnGpu};
+use super::silu::{sigmoid, silu_slope};
 use super::sums::{group_max, group_sum};
 use crate::Attention;
 use crate::attention::AttentionOp;
@@ -30,8 +32,17 @@ struct Layout {
     width: usize,
     /// Enough tiles of keys for any cube.
     tiles: usize,
+    /// What dot products are multiplied by, and what SiLU's results are.
+    scale: f32,
+    factor: f32,
     #[cube(comptime)]
     has_intervals: bool,
+    #[cube(comptime)]
+    has_bias: bool,
+    #[cube(comptime)]
+    has_distances: bool,
+    #[cube(comptime)]
+    has_silu: bool,
 }
 
 /// A unit's pair in one tile.
@@ -49,6 +60,7 @@ struct Pair {
     /// The pair's place in an array of all pairs.
     at: usize,
     bucket: usize,
+    distance: usize,
     /// Its dropout factor.
     kept: f32,
 }
@@ -65,7 +77,7 @@ fn pair(layout: &Layout, tile: usize) -> Pair {
     let is_visible = is_real && first_key + lane >= first && first_key + lane <= row;
     let key = select(is_visible, first_key + lane - first, 0);
     let mut bucket = 0usize;
-    if comptime!(layout.has_intervals) {
+    if comptime!(layout.has_intervals || layout.has_bias) {
         bucket = layout.runs.bucket(row, key);
     }
     Pair {
@@ -77,6 +89,7 @@ fn pair(layout: &Layout, tile: usize) -> Pair {
         is_visible,
         at: layout.bounds.first_pair(row, head) + key,
         bucket,
+        distance: row - first - key,
         kept: layout.mask.factor((row * layout.heads + head) * DRAWS_PER_HEAD + key),
     }
 }
@@ -171,7 +184,8 @@ fn mix(
     sync_cube();
 }
 
-/// `weights` gets each pair's attention weight before dropout.
+/// `weights` gets each pair's attention weight before dropout or, under SiLU, its logit. Adapters
+/// allow few bindings, so the two tables are either the intervals' or the two biases.
 #[cube(launch)]
 #[allow(clippy::too_many_arguments)]
 fn forward_kernel(
@@ -179,39 +193,50 @@ fn forward_kernel(
     queries: &Input,
     keys: &Input,
     values: &Input,
-    interval_keys: &Input,
-    interval_values: &Input,
+    first_table: &Input,
+    second_table: &Input,
     weights: &mut [f32],
     output: &mut [f32],
 ) {
     let mut scratch = scratch();
-    let scale = 1.0 / f32::sqrt(layout.width as f32);
     let mut largest = f32::new(-1e30f32);
     for tile in 0..layout.tiles {
         let pair = pair(layout, tile);
-        let logit = scale * dot(layout, &pair, queries, keys, interval_keys, &mut scratch);
+        let mut logit = layout.scale * dot(layout, &pair, queries, keys, first_table, &mut scratch);
         if pair.is_visible {
+            if comptime!(layout.has_bias) {
+                logit += first_table.at(pair.bucket, pair.head);
+            }
+            if comptime!(layout.has_distances) {
+                logit += second_table.at(pair.distance, pair.head);
+            }
             weights[pair.at] = logit;
             largest = max(largest, logit);
         }
     }
-    let largest = group_max(&mut scratch.left, largest);
     let mut sum = 0.0f32;
-    for tile in 0..layout.tiles {
-        let pair = pair(layout, tile);
-        if pair.is_visible {
-            sum += f32::exp(weights[pair.at] - largest);
+    if comptime!(!layout.has_silu) {
+        largest = group_max(&mut scratch.left, largest);
+        for tile in 0..layout.tiles {
+            let pair = pair(layout, tile);
+            if pair.is_visible {
+                sum += f32::exp(weights[pair.at] - largest);
+            }
         }
+        sum = group_sum(&mut scratch.left, sum);
     }
-    let sum = group_sum(&mut scratch.left, sum);
     for tile in 0..layout.tiles {
         let pair = pair(layout, tile);
         let mut weight = 0.0f32;
         if pair.is_visible {
-            weight = f32::exp(weights[pair.at] - largest) / sum;
-            weights[pair.at] = weight;
+            if comptime!(layout.has_silu) {
+                weight = layout.factor * weights[pair.at] * sigmoid(weights[pair.at]);
+            } else {
+                weight = f32::exp(weights[pair.at] - largest) / sum;
+                weights[pair.at] = weight;
+            }
         }
-        mix(layout, &pair, tile, weight * pair.kept, values, interval_values, &mut scratch, output);
+        mix(layout, &pair, tile, weight * pair.kept, values, second_table, &mut scratch, output);
     }
 }
 
@@ -230,16 +255,22 @@ fn queries_backward_kernel(
     of_queries: &mut [f32],
 ) {
     let mut scratch = scratch();
-    let scale = 1.0 / f32::sqrt(layout.width as f32);
     let mut mean = 0.0f32;
     for tile in 0..layout.tiles {
         let pair = pair(layout, tile);
         let of_dropped = dot(layout, &pair, grad, values, interval_values, &mut scratch);
         if pair.is_visible {
-            let dropped = weights[pair.at] * pair.kept;
-            pairs[2 * pair.at] = of_dropped * dropped;
-            pairs[2 * pair.at + 1] = dropped;
-            mean += of_dropped * dropped;
+            let saved = weights[pair.at];
+            if comptime!(layout.has_silu) {
+                let kept = layout.factor * pair.kept;
+                pairs[2 * pair.at] = of_dropped * kept * silu_slope(saved);
+                pairs[2 * pair.at + 1] = kept * saved * sigmoid(saved);
+            } else {
+                let dropped = saved * pair.kept;
+                pairs[2 * pair.at] = of_dropped * dropped;
+                pairs[2 * pair.at + 1] = dropped;
+                mean += of_dropped * dropped;
+            }
         }
     }
     let mean = group_sum(&mut scratch.left, mean);
@@ -247,7 +278,7 @@ fn queries_backward_kernel(
         let pair = pair(layout, tile);
         let mut of_logit = 0.0f32;
         if pair.is_visible {
-            of_logit = (pairs[2 * pair.at] - weights[pair.at] * mean) * scale;
+            of_logit = (pairs[2 * pair.at] - weights[pair.at] * mean) * layout.scale;
             pairs[2 * pair.at] = of_logit;
         }
         mix(layout, &pair, tile, of_logit, keys, interval_keys, &mut scratch, of_queries);
@@ -280,20 +311,6 @@ fn keys_backward_kernel(
     }
 }
 
-/// Sums `pairs` over each run. A row of `sums` has each head's first number, then each one's second.
-#[cube(launch)]
-fn run_sums_kernel(bounds: &Bounds, runs: &Runs, pairs: &[f32], sums: &mut [f32], heads: usize) {
-    let (run, col) = (unit() / (2 * heads), unit() % (2 * heads));
-    if run < runs.count() {
-        let first = bounds.first_pair(runs.row(run), col % heads);
-        let mut sum = 0.0f32;
-        for key in runs.first_key(run)..runs.end_key(run) {
-            sum += pairs[2 * (first + key) + col / heads];
-        }
-        sums[unit()] = sum;
-    }
-}
-
 pub(crate) struct Kept {
     inputs: Vec<Matrix>,
     segments: SegmentsOnGpu,
@@ -312,11 +329,16 @@ impl Kept {
             op.heads,
             dim / op.heads,
             (op.segments.longest() + LANES - 1).div_ceil(LANES),
-            self.runs.is_some(),
+            op.scale(dim),
+            op.silu_factor.unwrap_or(1.0),
+            op.intervals.is_some(),
+            op.bias.is_some(),
+            op.has_distances,
+            op.silu_factor.is_some(),
         )
     }
 
-    /// An input. Kernels without intervals do not read the tables, so the keys stand in.
+    /// An input. A kernel does not read a table that the op lacks, so the keys stand in.
     fn input(&self, place: usize) -> super::matrix::InputLaunch {
         self.inputs.get(place).unwrap_or(&self.inputs[1]).input()
     }
@@ -325,15 +347,15 @@ impl Kept {
 impl Kernel for AttentionOp {
     type Kept = Kept;
 
-    /// No built-in model has a bias.
+    /// No built-in model has intervals and a bias together.
     fn is_covered(&self) -> bool {
-        self.bias.is_none()
+        self.intervals.is_none() || (self.bias.is_none() && !self.has_distances)
     }
 
     fn launch(&self, inputs: &[Matrix]) -> (Matrix, Kept) {
         let (gpu, [events, _]) = (&inputs[0].gpu, inputs[0].dims);
         let segments = SegmentsOnGpu::of(&self.segments, gpu);
-        let runs = self.intervals.as_ref();
+        let runs = self.intervals.as_ref().or(self.bias.as_ref());
         let runs = runs.map(|buckets| RunsOnGpu::of(buckets, events, inputs[3].dims[0], gpu));
         let (weights, output) =
             (gpu.buffer(self.heads * segments.pairs), gpu.empty(inputs[0].dims));
@@ -347,7 +369,7 @@ impl Kernel for AttentionOp {
             kept.input(1),
             kept.input(2),
             kept.input(3),
-            kept.input(4),
+            kept.input(if self.has_distances { self.distance_input() } else { 4 }),
             kept.weights.arg(),
             output.output(),
         );
@@ -384,20 +406,22 @@ impl Kernel for AttentionOp {
             grads[2].output(),
             dim / heads,
         );
+        // What `pairs` has is the gradient of logits before they are scaled, and biases are not.
+        let unscale = self.scale(dim).recip();
         if let Some(runs) = &kept.runs {
-            let sums = gpu.empty([runs.count, 2 * heads]);
-            launch!(
-                run_sums_kernel,
-                gpu,
-                sums.len().div_ceil(UNITS),
-                kept.segments.arg(),
-                RunsOnGpu::arg(Some(runs), &kept.segments),
-                pairs.arg(),
-                sums.output(),
-                heads,
-            );
-            grads.push(runs.scatter.apply(&kept.inputs[0], &sums, heads, 0));
-            grads.push(runs.scatter.apply(&grad, &sums, heads, heads));
+            let sums = bias::run_sums(gpu, &kept.segments, runs, &pairs, heads);
+            if self.intervals.is_some() {
+                grads.push(runs.scatter.apply(&kept.inputs[0], &sums, heads, 0));
+                grads.push(runs.scatter.apply(&grad, &sums, heads, heads));
+            } else {
+                let factors =
+                    gpu.matrix(gpu.upload(vec![unscale; events * heads]), [events, heads]);
+                grads.push(runs.scatter.apply(&factors, &sums, heads, 0));
+            }
+        }
+        if self.has_distances {
+            let table = &kept.inputs[self.distance_input()];
+            grads.push(bias::distance_sums(table, &kept.segments, events, &pairs, unscale));
         }
         grads
     }

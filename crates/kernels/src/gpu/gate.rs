@@ -5,6 +5,7 @@ use cubecl::prelude::*;
 use super::Kernel;
 use super::matrix::{Input, LANES, Matrix, UNITS, launch, unit};
 use super::segments::{Bounds, SegmentsOnGpu};
+use super::silu::sigmoid;
 use super::sums::group_sum;
 use crate::gate::GateOp;
 
@@ -14,8 +15,7 @@ fn gate(logits: &Input, bounds: &Bounds, row: usize) -> f32 {
     for earlier in bounds.first(row)..row + 1 {
         sum += logits.at(earlier, 0);
     }
-    // Some drivers turn an overflow into NaN.
-    1.0 / (1.0 + f32::exp(min(-sum / (row + 1 - bounds.first(row)) as f32, 80.0)))
+    sigmoid(sum / (row + 1 - bounds.first(row)) as f32)
 }
 
 #[cube(launch)]

@@ -7,8 +7,10 @@
 
 mod adam;
 mod attention;
+mod bias;
 mod dropout;
 mod gate;
+mod length;
 mod linear;
 mod loss;
 mod matrix;
@@ -18,6 +20,7 @@ mod rank;
 mod rows;
 mod search;
 mod segments;
+mod silu;
 mod softmax;
 mod sums;
 

@@ -13,30 +13,36 @@ use crate::matrix::blocks;
 use crate::softmax::{HIDDEN, SoftmaxLoss};
 use crate::{Activation, Dropout};
 
+/// A group takes three numbers of `hidden`: a candidate, and the start and the end of its events.
+#[cube(launch)]
+fn hide_kernel(hidden: &[u32], logits: &mut [f32], entries: usize, count: usize) {
+    let entry = unit() / LANES;
+    if entry < entries {
+        let (start, end) = (hidden[3 * entry + 1] as usize, hidden[3 * entry + 2] as usize);
+        for event in range_stepped(start + unit() % LANES, end, LANES) {
+            logits[event * count + hidden[3 * entry] as usize] = HIDDEN;
+        }
+    }
+}
+
 /// A group replaces one event's logits with the loss's slopes in them. `results` has two columns:
 /// the event's weight, which its loss replaces, and the slope in its positive.
 #[cube(launch)]
-fn slopes_kernel(
-    positives: &Input,
-    own: &[u32],
-    logits: &mut [f32],
-    results: &mut [f32],
-    count: usize,
-) {
+fn slopes_kernel(positives: &Input, logits: &mut [f32], results: &mut [f32], count: usize) {
     let (is_real, lane) = (unit() / LANES < positives.rows, unit() % LANES);
     let event = select(is_real, unit() / LANES, 0);
     let (first, end) = (event * count, select(is_real, count, 0));
-    let (positive, own, weight) = (positives.at(event, 0), own[event] as usize, results[2 * event]);
+    let (positive, weight) = (positives.at(event, 0), results[2 * event]);
     let mut shared = Shared::<[f32]>::new_slice(UNITS);
 
     let mut largest = positive;
     for col in range_stepped(lane, end, LANES) {
-        largest = max(largest, select(col == own, HIDDEN, logits[first + col]));
+        largest = max(largest, logits[first + col]);
     }
     let largest = group_max(&mut shared, largest);
     let mut sum = 0.0f32;
     for col in range_stepped(lane, end, LANES) {
-        let share = select(col == own, 0.0, f32::exp(logits[first + col] - largest));
+        let share = f32::exp(logits[first + col] - largest);
         logits[first + col] = share;
         sum += share;
     }
@@ -65,16 +71,23 @@ impl Kernel for SoftmaxLoss {
             let [queries, positives] = [0, 1].map(|n| {
                 Matrix::of(inputs[n].clone().into_tensor().narrow(0, events.start, events.len()))
             });
-            let own = self.own[events.clone()].iter().map(|own| own.unwrap_or(u32::MAX));
             let results = self.weights[events.clone()].iter().flat_map(|&weight| [weight, 0.0]);
             let results = gpu.matrix(gpu.upload(results.collect()), [events.len(), 2]);
             let (logits, kept) = layer.launch(&[queries, rows.clone(), offsets.clone()]);
+            let hidden = self.hidden.iter().filter_map(|each| {
+                let own = each.within(&events);
+                (!own.is_empty()).then_some([each.candidate, own.start as u32, own.end as u32])
+            });
+            let hidden: Vec<_> = hidden.collect();
+            if let entries @ 1.. = hidden.len() {
+                let (cubes, hidden) = (entries.div_ceil(LANES), gpu.upload(hidden));
+                launch!(hide_kernel, gpu, cubes, hidden.arg(), logits.output(), entries, count);
+            }
             launch!(
                 slopes_kernel,
                 gpu,
                 (events.len() * LANES).div_ceil(UNITS),
                 positives.input(),
-                gpu.upload(own.collect()).arg(),
                 logits.output(),
                 results.output(),
                 count,

@@ -83,9 +83,15 @@ fn resident_adam_ends_where_the_cpus_does() {
     let shapes: Vec<[usize; 2]> = [[40, 7]].into_iter().chain((1..30).map(|n| [n, 5])).collect();
     let start = shapes.iter().zip(0..).map(|(&[rows, cols], place)| {
         let l2 = if place % 3 == 0 { 1e-2 } else { 0.0 };
-        AdamState::new(random_values(rows * cols, place), if place == 0 { rows } else { 1 }, l2)
+        let weights = random_values(rows * cols, place);
+        AdamState {
+            decays: place % 2 == 0,
+            ..AdamState::new(weights, if place == 0 { rows } else { 1 }, l2)
+        }
     });
-    let (start, adam): (Vec<_>, _) = (start.collect(), Adam::new(1e-2));
+    let schedule =
+        Schedule { learning_rate: 1e-2, warmup_steps: 3, decay_steps: 10, weight_decay: 0.5 };
+    let (start, adam): (Vec<_>, _) = (start.collect(), Adam::scheduled(schedule));
     on_each_gpu(|device| {
         let (mut expected, mut actual) = (start.clone(), start.clone());
         let parameters =
@@ -136,8 +142,9 @@ fn a_softmax_loss_of_several_tiles_is_the_cpus() {
             let values = random_values(shape[0] * shape[1], shape[1] as u64);
             tensor(values, shape, &device.clone().autodiff()).require_grad()
         });
-        let own = (0..events as u32).map(Some).collect();
-        let candidates = Candidates { rows: x[2].clone(), offsets: x[3].clone(), own };
+        let hidden =
+            (0..events as u32 / 2).map(|n| Hidden { candidate: n, events: n..2 * n }).collect();
+        let candidates = Candidates { rows: x[2].clone(), offsets: x[3].clone(), hidden };
         let loss = softmax_cross_entropy(x[0].clone(), x[1].clone(), candidates, vec![1.0; events]);
         let grads = loss.backward();
         [loss].into_iter().chain(x.map(|x| x.grad(&grads).unwrap())).map(values).collect::<Vec<_>>()

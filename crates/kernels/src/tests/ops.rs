@@ -50,6 +50,13 @@ proptest! {
         assert_matches_definition(&[shape], |x| dropout(x[0].clone(), mask));
         assert_matches_definition(&[shape, shape], |x| residual(x[0].clone(), x[1].clone(), mask));
         assert_matches_definition(&[shape, shape], |x| multiply(x[0].clone(), x[1].clone()));
+        assert_matches_definition(&[shape], |x| silu(x[0].clone() * 9.0));
+        assert_matches_definition(&[shape, shape], |x| silu_gate(x[0].clone() * 9.0, x[1].clone()));
+    }
+
+    #[test]
+    fn rows_of_one_length(shape in [1usize..40, 2usize..70], length in 0.5f32..20.0) {
+        assert_matches_definition(&[shape], |x| with_length(x[0].clone(), length));
     }
 
     #[test]
@@ -57,6 +64,7 @@ proptest! {
         segments in sequences(),
         (heads, width) in (1usize..4, 1usize..36),
         (has_intervals, has_bias, only_last) in any::<(bool, bool, bool)>(),
+        (has_distances, has_silu) in any::<(bool, bool)>(),
         mask in masks(),
     ) {
         let intervals = PairBuckets::new(&segments, |i, j| ((i - j) / 3).min(6) as u32);
@@ -67,13 +75,20 @@ proptest! {
         }
         shapes.extend(vec![[7, heads * width]; 2 * usize::from(has_intervals)]);
         shapes.extend(has_bias.then_some([5, heads]));
+        shapes.extend(has_distances.then_some([40, heads]));
         assert_matches_definition(&shapes, |x| {
             let mut attention = Attention::new(&segments, heads).with_dropout(mask);
             if has_intervals {
                 attention = attention.with_intervals(&intervals, x[3].clone(), x[4].clone());
             }
             if has_bias {
-                attention = attention.with_bias(&distances, x[x.len() - 1].clone());
+                attention = attention.with_bias(&distances, x[if has_intervals { 5 } else { 3 }].clone());
+            }
+            if has_distances {
+                attention = attention.with_distance_bias(x[x.len() - 1].clone());
+            }
+            if has_silu {
+                attention = attention.with_silu(0.1);
             }
             attention.apply(x[0].clone(), x[1].clone(), x[2].clone())
         });
@@ -119,10 +134,12 @@ proptest! {
 
     #[test]
     fn softmax_loss(events in 1usize..150, count in 1usize..120, dim in 1usize..70) {
-        let own: Vec<_> = (0..events).map(|n| (n % 3 > 0).then_some((n * 7 % count) as u32)).collect();
+        let hidden = (0..events as u32).filter(|n| n % 3 > 0).map(|n| {
+            Hidden { candidate: n * 7 % count as u32, events: n..(n + 1 + n * n % 90).min(events as u32) }
+        });
         let weights: Vec<f32> = (0..events).map(|n| (n % 5) as f32 / 10.0).collect();
         assert_matches_definition(&[[events, dim], [events, 1], [count, dim], [count, 1]], |x| {
-            let candidates = Candidates { rows: x[2].clone(), offsets: x[3].clone(), own: own.clone() };
+            let candidates = Candidates { rows: x[2].clone(), offsets: x[3].clone(), hidden: hidden.clone().collect() };
             softmax_cross_entropy(x[0].clone(), x[1].clone() * 8.0, candidates, weights.clone())
         });
     }
@@ -201,6 +218,7 @@ fn a_row_has_the_same_bits_alone_and_among_others() {
         };
         let layer = |x| {
             let y = linear(x, matrix(dim, 1), Some(matrix(1, 2)), Activation::Elu, Dropout::NONE);
+            let y = with_length(silu(y), 3.0);
             values(layer_norm(y, matrix(1, 3), matrix(1, 4)))
         };
         on_each_arch(|arch| {
@@ -226,7 +244,7 @@ fn a_softmax_loss_survives_huge_logits_and_shows_nan() {
         let loss = |query: f32, positive: f32| {
             let number = |value| Tensor::<2>::from_floats([[value]], device);
             let candidates =
-                Candidates { rows: number(1.0), offsets: number(0.0), own: vec![None] };
+                Candidates { rows: number(1.0), offsets: number(0.0), hidden: Vec::new() };
             values(softmax_cross_entropy(number(query), number(positive), candidates, vec![1.0]))[0]
         };
         assert_close(&[loss(1e4, -1e4), loss(-1e4, 1e4)], &[2e4, 0.0], 1e-7, place);
