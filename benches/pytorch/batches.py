@@ -11,6 +11,8 @@ from typing import TextIO
 import numpy as np
 import torch
 
+# A user, an item and a time.
+Event = tuple[str, str, int]
 DAY = 86_400
 COLUMNS = ("items", "positions", "elapsed", "gap", "unit", "targets", "wait")
 
@@ -22,23 +24,30 @@ def open_text(path: str) -> TextIO:
     return (gzip.open if path.endswith(".gz") else open)(path, "rt", encoding="utf-8")
 
 
-def read_histories(path: str) -> tuple[list[np.ndarray], int]:
-    """Reads MovieLens `::` rows or Amazon JSON lines: 5-core, ties in file order. Or a generated CSV log."""
-    if path.endswith(".csv"):
-        rows = np.loadtxt(path, np.int64, delimiter=",", skiprows=1)
-        return np.split(rows[:, 1:], np.flatnonzero(np.diff(rows[:, 0])) + 1), rows[:, 1].max() + 1
+def read_events(path: str) -> list[Event]:
+    """Reads MovieLens `::` rows or Amazon JSON lines."""
     with open_text(path) as lines:
         if ".json" in Path(path).name:
-            events = [(r["reviewerID"], r["asin"], r["unixReviewTime"]) for r in map(json.loads, lines)]
-        else:
-            events = [(r[0], r[1], int(r[3])) for r in (line.split("::") for line in lines)]
+            return [(r["reviewerID"], r["asin"], r["unixReviewTime"]) for r in map(json.loads, lines)]
+        return [(r[0], r[1], int(r[3])) for r in (line.split("::") for line in lines)]
+
+
+def five_core(events: list[Event]) -> list[Event]:
     before = None
     while before != len(events):
         before = len(events)
         users, items = Counter(e[0] for e in events), Counter(e[1] for e in events)
         events = [e for e in events if users[e[0]] >= 5 and items[e[1]] >= 5]
+    return events
+
+
+def read_histories(path: str) -> tuple[list[np.ndarray], int]:
+    """Reads a published file: 5-core, ties in file order. Or a generated CSV log."""
+    if path.endswith(".csv"):
+        rows = np.loadtxt(path, np.int64, delimiter=",", skiprows=1)
+        return np.split(rows[:, 1:], np.flatnonzero(np.diff(rows[:, 0])) + 1), rows[:, 1].max() + 1
     index, by_user = {}, defaultdict(list)
-    for user, item, time in events:
+    for user, item, time in five_core(read_events(path)):
         by_user[user].append((index.setdefault(item, len(index)), time))
     return [np.array(sorted(h, key=lambda event: event[1])) for h in by_user.values()], len(index)
 

@@ -1,6 +1,6 @@
 """Times seqrec against PyTorch and Polars, with the sides in turn, and prints the tables of docs/benchmarks.md.
 
-Run it on an idle machine. On a GPU, only the part `steps` runs.
+Run it on an idle machine. On a GPU, only the parts `steps` and `cosine` run.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from sides import DATASETS, MODELS, VARIANTS, build
 # Each part's module and function. A module is imported only if it is needed, and so are its packages.
 PARTS = {
     "steps": "steps.presets",
+    "cosine": "steps.cosine",
     "sizes": "steps.sizes",
     "long": "steps.long_windows",
     "catalogue": "steps.catalogue",
@@ -28,6 +29,10 @@ PARTS = {
     "published": "logs.published",
     "full-size": "logs.full_size",
     "growth": "logs.growth",
+    "records": "quality.records",
+    "ablations": "quality.ablations",
+    "defaults": "quality.defaults",
+    "race": "quality.race",
 }
 
 
@@ -53,7 +58,7 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if len({device == "cpu" for device in options.device}) > 1:
         parser.error("PyTorch runs on one device, so time the CPU and a GPU separately")
-    options.parts = options.parts or (list(PARTS) if options.device == ["cpu"] else ["steps"])
+    options.parts = options.parts or (list(PARTS) if options.device == ["cpu"] else ["steps", "cosine"])
     usual_gpu = "mps" if sys.platform == "darwin" else "cuda"
     options.torch_device = options.torch_device or next((d for d in options.device if "wgpu" not in d), usual_gpu)
     features = ",".join({device.split(":")[0] for device in options.device})

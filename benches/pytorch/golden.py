@@ -16,13 +16,14 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from batches import DAY, collate, window
-from models import MODELS, table
+from models import table
 from ranking import Histories
-from train import binary_loss, draw_negatives, fit_clips
+from train import ALL_MODELS, binary_loss, draw_negatives, fit_clips
 
 OUT = Path(__file__).parents[2] / "tests" / "golden"
 ITEMS, BINS = 30, 64
 SETTINGS = dict(dim=18, max_len=14, heads=2, dropout=0.0)
+SETTINGS |= dict(blocks=2, block_dropout=0.0, temperature=0.5, request_time=True)
 
 # From the reference's parameter names to seqrec's, applied in order.
 SHARED = [
@@ -48,12 +49,13 @@ TLSTSREC = [
     ("layer0", "items"),
     ("layer1", "time"),
 ]
-RENAMES = {"sasrec": [], "tisasrec": INTERVAL, "setsrec": INTERVAL, "tlstsrec": TLSTSREC}
+RENAMES = {"sasrec": SHARED, "tisasrec": SHARED + INTERVAL, "setsrec": SHARED + INTERVAL, "tlstsrec": SHARED + TLSTSREC}
+RENAMES |= {"tempo": [], "hstu": SHARED[:1]}
 
 
 def converted(model: str, name: str, value: Tensor) -> tuple[str, Tensor]:
     """seqrec's matrices are [inputs, outputs], and its vectors are matrices of one row."""
-    for pattern, replacement in [*SHARED, *RENAMES[model], (r"norm\.weight$", "norm.gain")]:
+    for pattern, replacement in [*RENAMES[model], (r"norm\.weight$", "norm.gain")]:
         name = re.sub(pattern, replacement, name)
     value = value.T if name.endswith(".weight") else value
     return name, torch.atleast_2d(value).detach().contiguous()
@@ -87,14 +89,14 @@ def main() -> None:
 
     for name in RENAMES:
         torch.manual_seed(0)
-        model = MODELS[name](ITEMS, c)
+        model = ALL_MODELS[name](ITEMS, c)
         if name == "tlstsrec":
             model.long.embedding.rows, model.short.embedding.rows = (table(BINS, c.dim, 0.1) for _ in range(2))
         with torch.no_grad():  # No bias stays at 0 and no gain at 1, where a mistake would not show.
             for weight in model.parameters():
                 weight += 0.1 * torch.randn_like(weight)
         states = model(batch).flatten(0, 1)[slots]
-        loss = binary_loss(states, targets, model.items, torch.from_numpy(negatives))
+        loss = binary_loss(states, targets, model, torch.from_numpy(negatives))
         loss.backward()
 
         arrays = {"output": states.detach(), "loss": loss.detach().reshape(1, 1)}

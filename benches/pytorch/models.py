@@ -100,6 +100,13 @@ def table(rows: int, dim: int, std: float) -> nn.Parameter:
     return nn.Parameter(torch.randn(rows, dim) * std)
 
 
+def scored(model: nn.Module, items: Tensor | None = None) -> Tensor:
+    """The vectors that queries are multiplied by, for some items or for all."""
+    if not hasattr(model, "scored"):
+        return model.items if items is None else F.embedding(items, model.items)
+    return model.scored(torch.arange(len(model.items), device=model.items.device) if items is None else items)
+
+
 class SasRec(nn.Module):
     def __init__(self, items: int, c: Namespace) -> None:
         super().__init__()

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from batches import collate, send, window
+from models import scored
 
 Histories = list[np.ndarray]
 NEGATIVES = 100
@@ -53,18 +54,19 @@ def evaluate(
 ) -> dict[str, float]:
     """Ranks each target among its candidates and, with `full`, also among all unseen items."""
     model.eval()
+    table = scored(model)
     ranks = {"sampled": [], "full": []} if full else {"sampled": []}
     for chunk in chunks:
         queries = final_queries(model, chunk)
         if not queries.isfinite().all():
             raise FloatingPointError("the model has diverged")
         if full:
-            scores = F.linear(queries, model.items, prior)
+            scores = F.linear(queries, table, prior)
             sampled = scores.gather(1, chunk.candidates)
             scores[chunk.seen] = -torch.inf
             ranks["full"].append(scores.ge_(sampled[:, :1]).sum(1))
         else:
-            sampled = (F.embedding(chunk.candidates, model.items) @ queries[:, :, None]).squeeze(2)
+            sampled = (F.embedding(chunk.candidates, table) @ queries[:, :, None]).squeeze(2)
             sampled += 0 if prior is None else prior[chunk.candidates]
         ranks["sampled"].append((sampled[:, 1:] >= sampled[:, :1]).sum(1))
     metrics = {}
@@ -77,5 +79,5 @@ def evaluate(
 
 def top_ten(model: nn.Module, request: SimpleNamespace) -> Tensor:
     """The best unseen items after one full window."""
-    scores = model.items @ model(request, only_last=True)[0, 0]
+    scores = scored(model) @ model(request, only_last=True)[0, 0]
     return scores.index_fill_(0, request.items[0], -torch.inf).topk(10).indices

@@ -20,6 +20,7 @@ from pathlib import Path
 import psutil
 
 MODELS = ["sasrec", "setsrec", "tlstsrec"]
+COSINE_MODELS = ["tempo", "hstu"]
 DATASETS = ["ml-1m", "beauty"]
 VARIANTS = {
     "packed": ["--layout=packed"],
@@ -54,6 +55,7 @@ class Case:
         preset = self.preset(options)
         settings += (f"model.dim={self.dim}", f"model.max_len={self.length}", f"train.batch_size={self.batch}")
         settings += ("model.pseudo_items=0",) if self.model == "setsrec" else ()
+        settings += ("train.all_windows=false",)
         if self.dataset not in DATASETS:
             settings += (f"model.dropout={preset['model']['dropout']}", "data.min_events=1", "eval.choose_by=sampled")
             settings += tuple(f"train.{key}={preset['train'][key]}" for key in ("l2", "popularity"))
@@ -68,6 +70,10 @@ class Case:
         command = [sys.executable, HERE / script, file, f"--model={self.model}", f"--batch={self.batch}"]
         command += [f"--dim={self.dim}", f"--max-len={self.length}", f"--dropout={preset['model']['dropout']}"]
         command += [f"--l2={preset['train']['l2']}", f"--popularity={preset['train']['popularity']}"]
+        if self.model in COSINE_MODELS:
+            keys = [key for key in ("blocks", "heads", "block_dropout", "temperature") if key in preset["model"]]
+            command += [f"--{key.replace('_', '-')}={preset['model'][key]}" for key in keys]
+            command += ["--loss=softmax", f"--samples={preset['train']['negatives']}"]
         return [*command, f"--threads={options.threads}", f"--device={options.torch_device}"]
 
 

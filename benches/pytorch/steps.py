@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from batches import read_histories
-from sides import VARIANTS, Case, Latest, Peer, in_turn, library, our_step, ratio, row, table, trained
+from sides import COSINE_MODELS, VARIANTS, Case, Latest, Peer, in_turn, library, our_step, ratio, row, table, trained
 
 # (width, length). No kernel was tuned on these.
 OTHER_SIZES = [(32, 20), (44, 100), (76, 35), (128, 64)]
@@ -65,6 +65,17 @@ def compare_all(title: str, plan: list[tuple[Case, list[str]]], options: Namespa
 
 def presets(options: Namespace) -> None:
     compare_all("A step, in ms", [(case, options.variants) for case in cases(options)], options)
+
+
+def cosine(options: Namespace) -> None:
+    """Tempo and HSTU, at their presets' sizes and at the size of the other models."""
+    plan = []
+    for dataset, model in itertools.product(options.datasets, COSINE_MODELS):
+        usual = Case(dataset, model)
+        preset = usual.preset(options)
+        own = Case(dataset, model, preset["train"]["batch_size"], preset["model"]["dim"], preset["model"]["max_len"])
+        plan += [(case, options.variants) for case in dict.fromkeys([own, usual])]
+    compare_all("A step of tempo and hstu, in ms", plan, options)
 
 
 def sizes(options: Namespace) -> None:

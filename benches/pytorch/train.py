@@ -23,10 +23,12 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from batches import collate, read_histories, send, window
-from models import MODELS
+from cosine_models import COSINE_MODELS
+from models import MODELS, scored
 from ranking import Histories, evaluate, final_queries, places_of, prepare
 
 Epoch = Callable[[], Iterable[SimpleNamespace]]
+ALL_MODELS = MODELS | COSINE_MODELS
 BETAS = (0.9, 0.98)
 
 
@@ -45,20 +47,21 @@ def draw_negatives(items: int, owners: np.ndarray, sequences: Histories, cumulat
     return negatives
 
 
-def binary_loss(states: Tensor, targets: Tensor, table: Tensor, negatives: Tensor) -> Tensor:
-    pairs = torch.stack([targets, negatives])
-    positive, negative = (states * F.embedding(pairs, table)).sum(-1)
+def binary_loss(states: Tensor, targets: Tensor, model: nn.Module, negatives: Tensor) -> Tensor:
+    positive, negative = (states * scored(model, torch.stack([targets, negatives]))).sum(-1)
     return (F.softplus(-positive) + F.softplus(negative)).mean()
 
 
-def softmax_loss(states: Tensor, targets: Tensor, table: Tensor, samples: int) -> Tensor:
+def softmax_loss(states: Tensor, targets: Tensor, model: nn.Module, samples: int) -> Tensor:
     """Over the catalogue, or over `samples` uniform negatives that the batch shares."""
     if not samples:
-        return F.cross_entropy(states @ table.T, targets)
-    negatives = torch.randperm(len(table), device=table.device)[:samples]
-    logits = (states @ table[negatives].T).masked_fill(negatives == targets[:, None], -1e9)
-    positive = (states * F.embedding(targets, table)).sum(-1)
-    return F.softplus(logits.logsumexp(1) + np.log(len(table) / samples) - positive).mean()
+        return F.cross_entropy(states @ scored(model).T, targets)
+    items = len(model.items)
+    negatives = torch.randperm(items, device=states.device)[:samples]
+    # One lookup, so that a table gets one dense gradient.
+    rivals, own = scored(model, torch.cat([negatives, targets])).split([len(negatives), len(targets)])
+    logits = (states @ rivals.T).masked_fill_(negatives == targets[:, None], -1e9)
+    return F.softplus(logits.logsumexp(1) + np.log(items / samples) - (states * own).sum(-1)).mean()
 
 
 def cut(sequence: np.ndarray, max_len: int) -> list[np.ndarray]:
@@ -135,9 +138,9 @@ def steps(model: nn.Module, epoch: Epoch, c: Namespace) -> Iterator[bool]:
                 sparse.gather(batch.rows)
             states = forward(batch).flatten(0, 1).index_select(0, batch.real)
             if c.loss == "softmax":
-                loss = softmax_loss(states, batch.next, model.items, c.samples)
+                loss = softmax_loss(states, batch.next, model, c.samples)
             else:
-                loss = binary_loss(states, batch.next, model.items, batch.negatives)
+                loss = binary_loss(states, batch.next, model, batch.negatives)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -181,25 +184,28 @@ def add_pseudo_history(histories: Histories, items: int, c: Namespace) -> tuple[
 
 
 def fit_clips(train: Histories, c: Namespace) -> None:
-    """Sets the durations that reach the last bin of TLSTSRec's two time tables."""
+    """Sets the durations that reach the last rows of the models' time tables."""
     gaps = np.concatenate([np.diff(h[:, 1]) for h in train])
-    c.long_clip = float(max(1, *(h[-1, 1] - h[0, 1] for h in train))) / 8
+    c.longest_span = float(max(1, *(h[-1, 1] - h[0, 1] for h in train)))
+    c.long_clip = c.longest_span / 8
     c.short_clip = float(np.quantile(gaps[gaps > 0], 0.9)) if gaps.any() else 1.0
 
 
 def options() -> Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("log")
-    parser.add_argument("--model", choices=MODELS, required=True)
+    parser.add_argument("--model", choices=ALL_MODELS, required=True)
     parser.add_argument("--loss", choices=["bce", "softmax"], default="bce")
     parser.add_argument("--layout", choices=["packed", "padded"], default="packed")
     defaults = dict(dim=50, max_len=50, dropout=0.2, lr=1e-3, l2=0.0, batch=128, heads=1, samples=0)
+    defaults |= dict(blocks=2, block_dropout=0.2, temperature=0.05)  # For tempo and hstu.
     defaults |= dict(epochs=200, every=5, patience=20)
     defaults |= dict(popularity=0.0, short=10, pseudo=0, reverse_epochs=100, seed=0, threads=2, device="cpu")
     for name, value in defaults.items():
         parser.add_argument("--" + name.replace("_", "-"), type=type(value), default=value)
     parser.add_argument("--add-back", action="store_true", help="add ln Q(item) of the negative sampler to scores")
     parser.add_argument("--all-windows", action="store_true", help="train on whole histories, not their last window")
+    parser.add_argument("--request-time", action="store_true", help="tell tempo or hstu the time of the target")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
     parser.add_argument("--sparse", action="store_true", help="update only touched item rows; for timer.py")
     parser.add_argument("--work", choices=["steps", "ranking", "request"], default="steps", help="for timer.py")
@@ -220,7 +226,7 @@ class Run:
         self.pseudo = [0] * len(self.histories)
         if c.pseudo:
             self.histories, self.pseudo = add_pseudo_history(self.histories, self.items, c)
-        self.model = MODELS[c.model](self.items, c).to(c.device)
+        self.model = ALL_MODELS[c.model](self.items, c).to(c.device)
         popularity = counts.clamp(min=1).float() ** c.popularity
         self.prior = popularity.log().to(c.device) if c.add_back else None
         self.epoch = epochs([h[:-2] for h in self.histories], self.pseudo, popularity, c)

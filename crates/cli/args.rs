@@ -81,9 +81,12 @@ pub enum Command {
 pub struct TrainArgs {
     #[command(flatten)]
     pub source: SourceArgs,
-    /// The model; see `seqrec models` [default: sasrec, or that of the dataset's paper]
+    /// The model; see `seqrec models` [default: tempo, or that of the dataset's paper]
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
+    /// Tell the model when each item is asked for (tempo, hstu). Its figures are then of another kind
+    #[arg(long)]
+    pub request_time: bool,
     /// Then train again on every event, for the epochs that validation chose
     #[arg(long)]
     pub refit: bool,

@@ -7,6 +7,7 @@ mod compute;
 mod output;
 mod presets;
 mod progress;
+mod request_time;
 mod source;
 mod tables;
 

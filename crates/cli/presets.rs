@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use seqrec::data::{Dataset, KnownDataset};
+use seqrec::models::Architecture;
 use seqrec::{Config, Overrides};
 
 static PRESETS: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/configs");
@@ -11,17 +12,25 @@ static PRESETS: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DI
 pub fn resolve(overrides: &Overrides) -> Result<Config> {
     let defaults = Config::named_by(overrides)?;
     let Some(dataset) = defaults.data.dataset else { return Ok(defaults.with(overrides)?) };
-    let name = format!("{dataset}/{}.toml", defaults.model.name());
-    let preset = PRESETS.get_file(&name).and_then(|file| file.contents_utf8());
-    let preset = Overrides::from_toml(preset.with_context(|| format!("no preset {name}"))?)?;
-    Ok(defaults.with(&preset)?.with(overrides)?)
+    let defaults = with_protocol(defaults, overrides)?;
+    let name = format!("{dataset}/{}", defaults.model.name());
+    let text = |ending| PRESETS.get_file(format!("{name}{ending}.toml"))?.contents_utf8();
+    let own = defaults.model.reads_request_time().then(|| text("-request-time")).flatten();
+    let preset = own.or(text("")).with_context(|| format!("no preset {name}"))?;
+    Ok(defaults.with(&Overrides::from_toml(preset)?)?.with(overrides)?)
+}
+
+/// `defaults`, told of the request time if `overrides` ask for that: other defaults depend on it.
+fn with_protocol(defaults: Config, overrides: &Overrides) -> Result<Config> {
+    Ok(defaults.with(&overrides.only("model.request_time"))?)
 }
 
 /// The same, once the events have been read.
 pub fn suit(overrides: &Overrides, dataset: &Dataset) -> Result<Config> {
     match Config::named_by(overrides)? {
         defaults if defaults.data.dataset.is_none() => {
-            Ok(Config::for_log(dataset, defaults.model).with(overrides)?)
+            Ok(Config::for_log(dataset, with_protocol(defaults, overrides)?.model)
+                .with(overrides)?)
         }
         _ => resolve(overrides),
     }

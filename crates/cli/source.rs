@@ -84,7 +84,7 @@ pub struct FormatArgs {
     time_col: Option<String>,
     /// Settle unclear times: s, ms, us, ns or spreadsheet for numbers; dmy, mdy or ymd for dates
     #[arg(long, value_name = "FORMAT")]
-    pub time_format: Option<TimeFormat>,
+    time_format: Option<TimeFormat>,
     /// Keep only rows such as event=view,cart or "rating>=4". Given twice, both must hold. none keeps all
     #[arg(long, value_name = "CONDITION")]
     keep: Vec<String>,
@@ -125,6 +125,12 @@ impl FormatArgs {
         {
             is_given.then(|| overrides.set_value(key, true));
         }
+    }
+
+    /// How typed times are read: as these arguments say, or else as the model's log was.
+    pub fn time_format_for(&self, model: &Recommender) -> Result<TimeFormat> {
+        let stored = || Ok(Config::from_toml(model.config())?.data.format.time_format);
+        self.time_format.map_or_else(stored, Ok)
     }
 
     /// The data that `paths` name, read as the model's training data was unless these arguments

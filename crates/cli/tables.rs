@@ -6,6 +6,7 @@ use comfy_table::{CellAlignment, Table};
 use seqrec::data::files::as_text;
 use seqrec::data::{Counts, Coverage, Dataset, KnownDataset};
 use seqrec::eval::Metrics;
+use seqrec::models::ModelSettings;
 use seqrec::{Config, DataSettings, Evaluation, SeenItems, Suggestion};
 use serde::Serialize;
 
@@ -84,8 +85,21 @@ pub fn counts(data: &DataSettings, dataset: &Dataset) -> String {
 /// The settings whose defaults depend on the log.
 pub fn choices(config: &Config) -> String {
     let keys =
-        ["model.name", "eval.seen_items", "eval.choose_by", "train.batch_size", "model.dropout"]
-            .into_iter();
+        ["model.name", "eval.seen_items", "eval.choose_by", "train.batch_size", "model.dropout"];
+    let tempos = [
+        "model.block_dropout",
+        "model.time",
+        "model.max_len",
+        "model.dim",
+        "model.blocks",
+        "model.temperature",
+        "train.loss",
+        "train.negatives",
+        "train.validate_every",
+        "train.patience",
+    ];
+    let is_tempo = matches!(config.model, ModelSettings::Tempo(_));
+    let keys = keys.into_iter().chain(tempos.into_iter().filter(|_| is_tempo));
     let settings =
         keys.filter_map(|key| Some(format!("{key}={}", config.get(key)?).replace('"', "")));
     format!("Settings for training: {}", Vec::from_iter(settings).join(", "))
@@ -144,6 +158,12 @@ fn protocol(evaluation: &Evaluation) -> String {
             protocol.split, protocol.fingerprint
         ),
     ];
+    if protocol.request_time_known {
+        lines.push(
+            "Request time known: the model saw each target's time. Compare only with such figures."
+                .to_owned(),
+        );
+    }
     let Coverage { new_users, new_items, .. } = coverage;
     if new_users + new_items > 0 {
         lines.push(format!(

@@ -55,7 +55,9 @@ fn check(model: &str, extra: impl Fn(&Inputs) -> String) {
             .iter()
             .zip(&inputs.pseudo)
             .map(|(events, &pseudo)| events[..events.len() - held_out].split_at(pseudo));
-        split.map(|(pseudo, events)| History { pseudo: pseudo.to_vec(), events }).collect()
+        split
+            .map(|(pseudo, events)| History { pseudo: pseudo.to_vec(), ..History::new(events) })
+            .collect()
     };
 
     let size = format!(
@@ -74,7 +76,11 @@ fn check(model: &str, extra: impl Fn(&Inputs) -> String) {
         .unwrap()
         .train();
 
-    let batch = Batch::of(&histories(1), inputs.max_len);
+    let mut asked = histories(1);
+    asked.iter_mut().zip(&logs).for_each(|(history, log)| {
+        history.request_time = log.last().map(|target| target.time);
+    });
+    let batch = Batch::of(&asked, inputs.max_len);
     let pairs = inputs.targets.iter().zip(&inputs.negatives);
     let items: Vec<_> =
         pairs.flat_map(|(&target, &negative)| [target, negative].map(ItemId)).collect();
@@ -111,4 +117,14 @@ fn setsrec() {
 #[test]
 fn tlstsrec() {
     check("tlstsrec", |inputs| format!("bins = {}", inputs.bins));
+}
+
+#[test]
+fn tempo() {
+    check("tempo", |_| "block_dropout = 0\ntemperature = 0.5\nrequest_time = true".to_owned());
+}
+
+#[test]
+fn hstu() {
+    check("hstu", |_| "heads = 2\ntemperature = 0.5\nrequest_time = true".to_owned());
 }

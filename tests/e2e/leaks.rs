@@ -20,7 +20,9 @@ fn swapping_the_test_events_around_changes_nothing_in_training() {
         swapped[to].2 = original[to - 1].2 + if to % 2 == 0 { 1 } else { 100_000_000 };
     }
 
-    for model in ["setsrec --set model.reverse_epochs=3", "tlstsrec"] {
+    for model in
+        ["setsrec --set model.reverse_epochs=3", "tlstsrec", "tempo --request-time", "hstu"]
+    {
         let [before, after] = [&original, &swapped].map(|rows| {
             let sandbox = Sandbox::empty();
             sandbox.write("datasets/ml-1m/ratings.dat", movielens(rows));
@@ -51,9 +53,8 @@ fn on_a_random_log_every_model_scores_at_chance() {
     }
     let sandbox = Sandbox::empty();
     sandbox.write("datasets/ml-1m/ratings.dat", movielens(&log));
-    for model in
-        ["sasrec", "tisasrec", "setsrec --set model.reverse_epochs=3", "tlstsrec", "tat4srec"]
-    {
+    let setsrec = "setsrec --set model.reverse_epochs=3";
+    for model in ["sasrec", "tisasrec", setsrec, "tlstsrec", "tat4srec", "tempo", "hstu"] {
         let settings = "--set model.dim=16 --set train.epochs=8 --set train.learning_rate=0.01";
         let report = sandbox.json(&format!("train ml-1m --model {model} {settings}"));
         let hit_rate = report["test"]["sampled"]["hr@10"].as_f64().unwrap();

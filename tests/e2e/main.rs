@@ -1,6 +1,7 @@
 //! Tests of the real program and of the public API. They use no network and no published data.
 
 mod bad_input;
+mod defaults;
 mod devices;
 mod fetch;
 mod golden;
@@ -14,6 +15,7 @@ mod own_logs;
 mod recommend;
 #[cfg(feature = "remote")]
 mod remote;
+mod request_time;
 mod runs;
 mod sandbox;
 mod server;

@@ -22,14 +22,14 @@ fn config(sandbox: &Sandbox, run: &str) -> Config {
 }
 
 #[test]
-fn a_log_trains_sasrec_on_every_row_and_its_run_can_be_repeated_and_resumed() {
+fn a_log_trains_tempo_on_every_row_and_its_run_can_be_repeated_and_resumed() {
     let sandbox = with_csv(&[rows(120, 40), vec![(500, 999, 1_511_600_000)]].concat());
     let report = sandbox.json(&format!("train events.csv {QUICK}"));
-    assert_eq!((&report["model"], &report["data"]["users"]), (&"sasrec".into(), &121.into()));
+    assert_eq!((&report["model"], &report["data"]["users"]), (&"tempo".into(), &121.into()));
     assert_eq!(report["read"]["columns"][0]["item"], "item");
-    assert_eq!(sandbox.json("evaluate runs/events-sasrec-1/model.seqrec")["test"], report["test"]);
+    assert_eq!(sandbox.json("evaluate runs/events-tempo-1/model.seqrec")["test"], report["test"]);
     assert_eq!(
-        sandbox.json("train runs/events-sasrec-1/config.toml --out again")["test"],
+        sandbox.json("train runs/events-tempo-1/config.toml --out again")["test"],
         report["test"]
     );
 
@@ -78,7 +78,15 @@ fn without_times_only_the_models_that_read_none_are_trained() {
     let sandbox = with_csv(&rows(60, 40));
     let untimed = format!("train events.csv --time-col none {QUICK}");
     let figures = |command: &str| sandbox.json(command)["test"]["full"].clone();
-    assert_eq!(figures(&untimed), figures(&format!("train events.csv {QUICK}")));
+    for (model, timed) in [("", "--set model.time=false"), ("--model sasrec", "")] {
+        assert_eq!(
+            figures(&format!("{untimed} {model}")),
+            figures(&format!("train events.csv {QUICK} {model} {timed}"))
+        );
+    }
+    sandbox.succeeds("recommend runs/events-tempo-1/model.seqrec --history 1,2");
+    sandbox.refuses(&format!("{untimed} --request-time"), "false for a log without times");
+    sandbox.refuses(&format!("{untimed} --set model.time=true"), "the model tempo needs times");
     sandbox.refuses(&format!("{untimed} --model tlstsrec"), "the model tlstsrec needs times");
     sandbox.refuses(&format!("{untimed} --split time"), "a split by time needs times");
     sandbox.succeeds(&format!("train events.csv {QUICK} --model tisasrec --out timed"));

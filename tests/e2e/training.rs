@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::sandbox::{QUICK, Sandbox, rows};
 
 #[test]
-fn on_the_demo_both_papers_models_beat_sasrec() {
+fn on_the_demo_the_models_that_read_time_beat_sasrec() {
     let sandbox = Sandbox::empty();
     let ndcg = |arguments| {
         let report = sandbox.json(&format!("train demo --model {arguments}"));
@@ -15,7 +15,7 @@ fn on_the_demo_both_papers_models_beat_sasrec() {
     };
     let (pop, sasrec) = (ndcg("pop"), ndcg("sasrec"));
     assert!(sasrec > pop + 0.1, "{sasrec} against {pop}");
-    for model in ["setsrec", "tlstsrec --set train.epochs=8"] {
+    for model in ["setsrec", "tlstsrec --set train.epochs=8", "tempo --set train.epochs=8"] {
         let timed = ndcg(model);
         assert!(timed > sasrec + 0.05, "{model}: {timed} against {sasrec}");
     }

@@ -21,9 +21,12 @@ pub fn run(args: &EvaluateArgs) -> Result<()> {
         let test = recommender.evaluate(&dataset, Stage::Test, &settings)?;
         let is_training_data = test.protocol.fingerprint == recommender.fingerprint();
         if test.coverage.trained_until.is_some() && !is_training_data {
- note("Note: this is not the data that the model was trained on, so only its later targets count.");
- } else if !is_training_data {
- note(
+            note(
+                "Note: this is not the data that the model was trained on, so only its later \
+                 targets count.",
+            );
+        } else if !is_training_data {
+            note(
                 "Note: this is not the data that the model was trained on. The figures are not \
                  comparable with its run's, and are too high if it was trained on these targets.",
             );

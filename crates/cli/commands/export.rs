@@ -9,12 +9,13 @@ use clap::Args;
 use seqrec::data::Dataset;
 use seqrec::data::files::{TableFormat, TableWriter};
 use seqrec::models::archive::to_safetensors;
-use seqrec::{Recommender, frames};
+use seqrec::{Recommender, Request, Timestamp, frames};
 use serde_json::json;
 
 use crate::args::DataArgs;
 use crate::compute::ComputeArgs;
 use crate::output::{note, print, print_json, write_file};
+use crate::request_time::AtArgs;
 use crate::source::FormatArgs;
 
 /// Rows of one Parquet row group.
@@ -30,6 +31,8 @@ pub struct ExportArgs {
     /// Also write a vector for each user of this log or dataset
     #[arg(long, value_name = "LOG|DATASET", num_args = 1..)]
     log: Vec<PathBuf>,
+    #[command(flatten)]
+    at: AtArgs,
     #[command(flatten)]
     data: DataArgs,
     #[command(flatten)]
@@ -59,7 +62,8 @@ pub fn run(args: &ExportArgs) -> Result<()> {
         };
         match &histories {
             Some(dataset) => {
-                write("user-vectors.parquet", &|file| write_users(file, &model, dataset))?
+                let at = args.at.resolve(&model, &args.format)?;
+                write("user-vectors.parquet", &|file| write_users(file, &model, dataset, at))?
             }
             None => note("A model holds no users: for their vectors, add --log."),
         }
@@ -82,10 +86,17 @@ pub fn run(args: &ExportArgs) -> Result<()> {
     })
 }
 
-fn write_users(file: &mut dyn Write, model: &Recommender, dataset: &Dataset) -> Result<()> {
+fn write_users(
+    file: &mut dyn Write,
+    model: &Recommender,
+    dataset: &Dataset,
+    at: Option<Timestamp>,
+) -> Result<()> {
     let mut table = TableWriter::new(file, TableFormat::Parquet, &frames::user_vectors(&[]))?;
     for users in Vec::from_iter(dataset.users().names()).chunks(ROWS_AT_ONCE) {
         let requests = users.iter().map(|user| model.request_for(dataset, user));
+        let requests =
+            requests.map(|request| anyhow::Ok(at.into_iter().fold(request?, Request::at)));
         let vectors = model.user_vectors(&requests.collect::<Result<Vec<_>, _>>()?)?;
         table.write(&frames::user_vectors(&Vec::from_iter(users.iter().copied().zip(vectors))))?;
     }

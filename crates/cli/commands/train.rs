@@ -158,7 +158,9 @@ fn overrides(args: &TrainArgs) -> Result<Overrides> {
     let mut overrides = args.source.overrides(&args.format)?;
     args.model.iter().for_each(|model| overrides.set_value("model.name", model.as_str()));
     args.seed.iter().for_each(|&seed| overrides.set_value("train.seed", seed));
-
+    if args.request_time {
+        overrides.set_value("model.request_time", true);
+    }
     args.from.iter().for_each(|path| overrides.set_value("run.from", path.to_string_lossy()));
     if args.refit {
         overrides.set_value("run.refit", true);

@@ -35,6 +35,7 @@ pub enum ScoreError {
 pub struct Scorer<M> {
     model: M,
     items: usize,
+    on_cpu: bool,
     /// As with any work on a device, a failure shows when a result is asked for.
     ranker: Result<Arc<Ranker>, DeviceError>,
 }
@@ -57,14 +58,15 @@ impl<M: Model> Scorer<M> {
             })
         });
         let ranker = offsets.and_then(|offsets| Ranker::new(&table, offsets));
-        Self { items: table.dims()[0], ranker: ranker.map(Arc::new), model }
+        let on_cpu = is_cpu(&table.device());
+        Self { items: table.dims()[0], on_cpu, ranker: ranker.map(Arc::new), model }
     }
 
     /// A scorer that gives the same scores to `allowed`, and hides every other item.
     pub fn restricted_to(&self, allowed: &ItemSet) -> Self {
         let restricted =
             self.ranker.clone().map(|whole| Arc::new(whole.restricted_to(allowed, self.items)));
-        Self { model: self.model.clone(), items: self.items, ranker: restricted }
+        Self { model: self.model.clone(), ranker: restricted, ..*self }
     }
 
     /// The model.
@@ -105,8 +107,7 @@ impl<M: Model> Scorer<M> {
         history: impl for<'a> Fn(&'a U) -> &'a History<'a> + Sync,
         consume: impl Fn(&[U], Tensor<2>) -> Result<Vec<T>, ScoreError> + Sync,
     ) -> Result<Vec<T>, ScoreError> {
-        let max_len = self.model.max_len();
-        let on_cpu = is_cpu(&self.model.output_table().device());
+        let (max_len, on_cpu) = (self.model.max_len(), self.on_cpu);
         let score_group = |group: &[U]| {
             if group.iter().any(|user| history(user).is_empty()) {
                 return Err(ScoreError::EmptyHistory);

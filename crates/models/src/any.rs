@@ -67,6 +67,10 @@ macro_rules! built_in_models {
                 match self {$(Self::$model(settings) => settings.reads_time(),)+}
             }
 
+            fn reads_request_time(&self) -> bool {
+                match self {$(Self::$model(settings) => settings.reads_request_time(),)+}
+            }
+
             fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> AnyModel {
                 match self {$(Self::$model(settings) => AnyModel::$model(settings.build(stats, init)),)+}
             }
@@ -75,11 +79,13 @@ macro_rules! built_in_models {
 }
 
 built_in_models! {
+    Tempo(TempoSettings), "tempo", "Our own: a mean of the history and attention, both weighted by recency";
     TlstsRec(TlstsRecSettings), "tlstsrec", "Gated long- and short-term time encoders, and an item decoder";
     SeTsRec(SeTsRecSettings), "setsrec", "Pseudo-history for short users, and interval-aware attention";
     SasRec(SasRecSettings), "sasrec", "Self-attention over items, without time";
     TiSasRec(TiSasRecSettings), "tisasrec", "SASRec with time intervals; SeTsRec's parent";
     Tat4SRec(Tat4SRecSettings), "tat4srec", "One time encoder and an item decoder; TLSTSRec's parent";
+    Hstu(HstuSettings), "hstu", "Gated attention without a softmax, with biases for time and distance";
     Pop(PopSettings), "pop", "The most popular items, for everyone";
 }
 

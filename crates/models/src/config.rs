@@ -22,6 +22,11 @@ pub trait Architecture {
     /// Whether the model's output depends on the events' times, beyond their order.
     fn reads_time(&self) -> bool;
 
+    /// Whether the model is told when the next item is asked for.
+    fn reads_request_time(&self) -> bool {
+        false
+    }
+
     /// Builds the model from settings that passed [`Architecture::check`].
     fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> Self::Model;
 }
@@ -130,13 +135,24 @@ pub(crate) fn check_dropout(key: &'static str, rate: f64) -> Result<(), InvalidS
     InvalidSetting::unless_in(key, rate, 0.0..=0.99)
 }
 
+pub(crate) fn check_temperature(temperature: f64) -> Result<(), InvalidSetting> {
+    InvalidSetting::unless_in("model.temperature", temperature, 0.001..=10.0)
+}
+
 /// Checks a stack of blocks: (key, value) of its depth and of its heads.
 pub(crate) fn check_stack(
     dim: usize,
     blocks: (&'static str, usize),
-    (key, heads): (&'static str, usize),
+    heads: (&'static str, usize),
 ) -> Result<(), InvalidSetting> {
     InvalidSetting::unless_in(blocks.0, blocks.1, 1..=64)?;
+    check_heads(dim, heads)
+}
+
+pub(crate) fn check_heads(
+    dim: usize,
+    (key, heads): (&'static str, usize),
+) -> Result<(), InvalidSetting> {
     if heads == 0 || !dim.is_multiple_of(heads) {
         let expected = format!("a divisor of model.dim, which is {dim}");
         return Err(InvalidSetting { key, value: heads.to_string(), expected });

@@ -40,12 +40,12 @@ impl Initializer {
 
     /// Normal around zero.
     pub fn normal(&mut self, shape: [usize; 2], deviation: f64) -> Param<Tensor<2>> {
-        self.drawn(shape, |rng| deviation as f32 * rng.sample::<f32, _>(StandardNormal))
+        self.drawn(shape, |rng, _| deviation as f32 * rng.sample::<f32, _>(StandardNormal))
     }
 
     /// Uniform between `-bound` and `bound`.
     pub fn uniform(&mut self, shape: [usize; 2], bound: f64) -> Param<Tensor<2>> {
-        self.drawn(shape, |rng| bound as f32 * rng.random_range(-1.0..1.0))
+        self.drawn(shape, |rng, _| bound as f32 * rng.random_range(-1.0..1.0))
     }
 
     /// Glorot and Bengio's uniform distribution, times `gain`.
@@ -55,16 +55,25 @@ impl Initializer {
 
     /// The same value everywhere.
     pub fn constant(&mut self, shape: [usize; 2], value: f32) -> Param<Tensor<2>> {
-        self.drawn(shape, |_| value)
+        self.by_row(shape, |_| value)
     }
 
-    fn drawn(&mut self, shape: [usize; 2], draw: impl Fn(&mut Random) -> f32) -> Param<Tensor<2>> {
+    /// The same value all along each row.
+    pub fn by_row(&mut self, shape: [usize; 2], value: impl Fn(usize) -> f32) -> Param<Tensor<2>> {
+        self.drawn(shape, |_, at| value(at / shape[1]))
+    }
+
+    fn drawn(
+        &mut self,
+        shape: [usize; 2],
+        draw: impl Fn(&mut Random, usize) -> f32,
+    ) -> Param<Tensor<2>> {
         if let Some(left) = &mut self.budget {
             *left -= shape[0] as i128 * shape[1] as i128;
             let shape = if *left < 0 { [1, 1] } else { shape };
             return Param::from_tensor(Tensor::zeros(shape, &self.device));
         }
-        let values: Vec<f32> = (0..shape[0] * shape[1]).map(|_| draw(&mut self.rng)).collect();
+        let values: Vec<f32> = (0..shape[0] * shape[1]).map(|at| draw(&mut self.rng, at)).collect();
         Param::from_data(TensorData::new(values, shape), &self.device)
     }
 }

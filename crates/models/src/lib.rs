@@ -28,6 +28,7 @@
 mod any;
 pub mod archive;
 mod config;
+mod hstu;
 mod init;
 pub mod layers;
 mod model;
@@ -35,12 +36,14 @@ mod pop;
 mod sasrec;
 mod setsrec;
 mod tat4srec;
+mod tempo;
 mod tisasrec;
 mod tlstsrec;
 mod weights;
 
 pub use any::{AnyModel, ModelSettings, OtherModel, UnknownModel};
 pub use config::{Architecture, InvalidSetting, ModelConfig};
+pub use hstu::{Hstu, HstuConfig, HstuSettings};
 pub use init::{Initializer, TFixup};
 pub use model::{Model, Pass};
 pub use pop::{Pop, PopSettings};
@@ -48,6 +51,7 @@ pub use sasrec::{SasRec, SasRecConfig, SasRecSettings};
 pub use seqrec_kernels::DeviceError;
 pub use setsrec::{SeTsRec, SeTsRecConfig, SeTsRecSettings};
 pub use tat4srec::{Tat4SRec, Tat4SRecConfig, Tat4SRecSettings};
+pub use tempo::{Tempo, TempoConfig, TempoSettings};
 pub use tisasrec::{TiSasRec, TiSasRecConfig, TiSasRecSettings};
 pub use tlstsrec::{
     Streams, TimeEncoderDecoder, TimeWindow, TlstsRec, TlstsRecConfig, TlstsRecSettings,

@@ -97,6 +97,7 @@ impl Pass {
             self.outputs = if n + 1 == blocks.len() { outputs } else { Outputs::All };
             apply(block, x, self)
         });
+        self.outputs = outputs;
         self.wanted(x)
     }
 
@@ -107,9 +108,8 @@ impl Pass {
     }
 }
 
-/// [`Model`], for a fused model with a method `encode(batch, outputs)`, a `max_len`, and an
-/// `input: ItemEmbedding` whose table is also its output table.
-macro_rules! tied_output {
+/// Most of [`Model`], for a fused model with a method `encode(batch, outputs)` and a `max_len`.
+macro_rules! fused_encoder {
     () => {
         fn forward(&self, batch: &Batch) -> Tensor<2> {
             self.encode(batch, $crate::model::Outputs::All)
@@ -119,20 +119,28 @@ macro_rules! tied_output {
             self.encode(batch, $crate::model::Outputs::Last)
         }
 
-        fn output_table(&self) -> Tensor<2> {
-            self.input.items.val()
-        }
-
         fn max_len(&self) -> usize {
             self.max_len
         }
 
-        fn item_parameters(&self) -> Vec<burn::module::ParamId> {
-            vec![self.input.items.id]
-        }
-
         fn is_fused(&self) -> bool {
             true
+        }
+    };
+}
+
+/// All of it, for one with an `input: ItemEmbedding` whose table is also its output table, or gives
+/// that through a function.
+macro_rules! tied_output {
+    ($($output:expr)?) => {
+        $crate::model::fused_encoder!();
+
+        fn output_table(&self) -> Tensor<2> {
+            $($output)?(self.input.items.val())
+        }
+
+        fn item_parameters(&self) -> Vec<burn::module::ParamId> {
+            vec![self.input.items.id]
         }
     };
 }
@@ -163,4 +171,4 @@ macro_rules! model_by_variant {
     };
 }
 
-pub(crate) use {model_by_variant, tied_output};
+pub(crate) use {fused_encoder, model_by_variant, tied_output};

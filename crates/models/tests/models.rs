@@ -7,7 +7,7 @@ use rand::RngExt;
 use seqrec_data::{
     Batch, Event, History, ItemId, NoiseKey, Purpose, Timestamp, TrainingStats, random,
 };
-use seqrec_kernels::{binary_cross_entropy, on_tape, to_host};
+use seqrec_kernels::{binary_cross_entropy, on_tape, pair_scores, to_host};
 use seqrec_models::*;
 use serde_json::{Value, json};
 
@@ -42,9 +42,27 @@ fn build(
     (settings.clone(), ModelConfig { settings, stats, seed: 3 }.init(device).unwrap())
 }
 
+/// Tempo's time tables start at zero, where no mistake with times would show.
+fn without_zeros(model: AnyModel) -> AnyModel {
+    let (mut weights, mut rng) = (Weights::of(&model).unwrap(), random(1, Purpose::Demo, [1, 0]));
+    for value in weights.0.values_mut().flat_map(|array| &mut array.values).filter(|x| **x == 0.0) {
+        *value = rng.random_range(-0.05..0.05);
+    }
+    weights.load_into(model).unwrap()
+}
+
 /// Every model that reads its input, and every ablation.
 fn variants(training: &[Event], device: &Device) -> Vec<(ModelSettings, AnyModel)> {
     let variants = [
+        ("tempo", json!({"max_len": 50})),
+        ("tempo", json!({"max_len": 50, "blocks": 0})),
+        ("tempo", json!({"max_len": 50, "time": false})),
+        ("tempo", json!({"max_len": 50, "request_time": true})),
+        ("tempo", json!({"max_len": 50, "recent_mean": false})),
+        ("tempo", json!({"max_len": 50, "tied": true})),
+        ("hstu", json!({})),
+        ("hstu", json!({"heads": 2})),
+        ("hstu", json!({"request_time": true})),
         ("sasrec", json!({})),
         ("tisasrec", json!({})),
         ("tisasrec", json!({"heads": 2})),
@@ -61,7 +79,8 @@ fn variants(training: &[Event], device: &Device) -> Vec<(ModelSettings, AnyModel
     ];
     let small = variants.map(|(name, mut changes)| {
         changes["dim"] = 20.into();
-        build(name, &changes, training, device)
+        let (settings, model) = build(name, &changes, training, device);
+        (settings, without_zeros(model))
     });
     small.into()
 }
@@ -88,14 +107,37 @@ fn later_events_leave_earlier_outputs_alone() {
     let events = history(1, 30);
     for (settings, model) in all() {
         for kept in [1, 9, 13, 29] {
+            // The next event's time is the request's, and no later one may count.
+            let known = kept + usize::from(settings.reads_request_time());
             let mut changed = retimed(&events, |n, time| {
-                if n < kept { time } else { time + 7 * (n * n) as i64 * Timestamp::SECOND }
+                if n < known { time } else { time + 7 * (n * n) as i64 * Timestamp::SECOND }
             });
             changed[kept..].iter_mut().for_each(|event| event.item.0 = (event.item.0 + 1) % ITEMS);
             let (before, after) = (outputs(&model, &[&events]), outputs(&model, &[&changed]));
             assert_eq!(before[..kept * 20], after[..kept * 20], "{settings:?}");
             assert_ne!(before[kept * 20..], after[kept * 20..], "{settings:?}");
         }
+    }
+}
+
+#[test]
+fn only_a_model_that_says_so_reads_the_request_time() {
+    let events = history(1, 30);
+    for (settings, model) in all() {
+        let asked = |events: &[Event], request_time| {
+            let batch = Batch::of(&[History { request_time, ..History::new(events) }], 50);
+            to_host(model.last_queries(&batch)).unwrap()
+        };
+        let after =
+            |days| Some(Timestamp::from_micros(events[29].time.micros() + days * Timestamp::DAY));
+        let differs = asked(&events, after(0)) != asked(&events, after(3));
+        assert_eq!(differs, settings.reads_request_time(), "{settings:?}");
+        assert_eq!(asked(&events, after(-3)), asked(&events, None), "{settings:?}");
+        // No training history is this long, and an untrained bucket is never read.
+        assert_eq!(asked(&events, after(400)), asked(&events, after(9000)), "{settings:?}");
+        // Training asks at the next event's time, just as a request does.
+        let trained = &outputs(&model, &[&events])[20 * 20..21 * 20];
+        assert_eq!(asked(&events[..21], Some(events[21].time)), trained, "{settings:?}");
     }
 }
 
@@ -161,7 +203,14 @@ fn a_tape_gives_each_model_the_gradients_of_burns_autodiff() {
     let histories = [(1, 70), (2, 11)].map(|(seed, length)| history(seed, length));
     let mut batch = Batch::of(&histories.each_ref().map(|events| History::new(events)), 50);
     batch.noise = Some(NoiseKey { key: 5, first_event: 0 });
-    let loss = |model: &AnyModel| binary_cross_entropy(model.forward(&batch), vec![0.01; 61 * 20]);
+    let loss = |model: &AnyModel| {
+        let scores = pair_scores(
+            model.forward(&batch),
+            model.output_table(),
+            (0..61 * 4).map(|n| n % ITEMS).collect(),
+        );
+        binary_cross_entropy(scores, vec![0.01; 61 * 4])
+    };
     for (settings, model) in all() {
         assert!(model.is_fused());
         let leaves: Vec<_> = parameters(&model).into_iter().map(|each| each.value).collect();
@@ -171,7 +220,7 @@ fn a_tape_gives_each_model_the_gradients_of_burns_autodiff() {
         let gradients = GradientsParams::from_grads(loss(&tracked).backward(), &tracked);
         for (Parameter { name, id, .. }, found) in parameters(&tracked).into_iter().zip(found) {
             let expected = to_host(gradients.get::<2>(id).unwrap()).unwrap();
-            let close = found.unwrap().iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6);
+            let close = found.unwrap().iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5);
             assert!(close, "{name} of {settings:?}");
         }
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use seqrec_data::{Coverage, EmptyDataset, EmptyPeriod};
+use seqrec_data::{Coverage, EmptyDataset, EmptyPeriod, Timestamp};
 use seqrec_eval::ScoreError;
 use seqrec_models::archive::ArchiveError;
 use seqrec_models::{DeviceError, InvalidSetting, OtherModel};
@@ -31,13 +31,15 @@ pub enum Error {
     EmptyPeriod(#[from] EmptyPeriod),
     #[error(
         "{0} needs times, and the log has none: name their column with --time-col. Without times, \
-         sasrec and pop can be trained, by leave-one-out"
+         tempo (with model.time=false), sasrec and pop can be trained, by leave-one-out"
     )]
     NoTimes(String),
     #[error(transparent)]
     OtherModel(#[from] OtherModel),
     #[error("the model does not know the item {0:?}")]
     UnknownItem(String),
+    #[error("the request's time, {at}, is before the last event of its history, at {last}")]
+    EarlyRequest { at: Timestamp, last: Timestamp },
     #[error("the log has no user {0:?}")]
     UnknownUser(String),
     #[error("the item {0:?} has no training event, so the model has learnt nothing about it")]

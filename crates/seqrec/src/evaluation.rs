@@ -82,7 +82,8 @@ impl Recommender {
     ) -> Result<Evaluation, Error> {
         settings.check()?;
         let split = split_for(self.settings(), dataset, settings)?;
-        let parts = Parts::with_catalogue(dataset, split, self.items());
+        let parts = Parts::with_catalogue(dataset, split, self.items())
+            .with_request_times(self.settings().reads_request_time());
         self.evaluate_parts(
             &parts.with_trained_until(self.description.exposure.until(split)),
             stage,
@@ -104,7 +105,10 @@ impl Recommender {
         Ok(Evaluation {
             figures: evaluate(&self.scorer, &cases, stage, settings)?,
             coverage,
-            protocol: Protocol::new(parts.dataset(), parts.split(), settings),
+            protocol: Protocol {
+                request_time_known: self.settings().reads_request_time(),
+                ..Protocol::new(parts.dataset(), parts.split(), settings)
+            },
         })
     }
 }

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use seqrec_data::{Dataset, Event, History, ItemId, ItemSet, Vocabulary};
+use seqrec_data::{Dataset, Event, History, ItemId, ItemSet, Timestamp, Vocabulary};
 use seqrec_eval::{Augmenter, EvalSettings, ScoreError, ScoredItem, Scorer};
-use seqrec_models::{AnyModel, ModelSettings};
+use seqrec_models::{AnyModel, Architecture, ModelSettings};
 
 use crate::model_file::Description;
 use crate::{Error, ItemList, Recommendations, Request, Suggestion};
@@ -35,6 +36,11 @@ pub(crate) fn augment<'a, 'events: 'a>(
     histories: impl IntoIterator<Item = &'a mut History<'events>>,
 ) -> Result<(), ScoreError> {
     augmenter.map_or(Ok(()), |augmenter| augmenter.augment(histories))
+}
+
+/// The model's input for a request that has been resolved.
+pub(crate) fn history_of<'a>(events: &'a [Event], answer: &Recommendations) -> History<'a> {
+    History { request_time: answer.request_time, ..History::new(events) }
 }
 
 impl Recommender {
@@ -92,8 +98,7 @@ impl Recommender {
 
     /// The same for many histories at once, which is faster. No answer depends on the others.
     pub fn recommend_all(&self, requests: &[Request]) -> Result<Vec<Recommendations>, Error> {
-        let (events, mut answers): (Vec<_>, Vec<_>) =
-            requests.iter().map(|request| self.resolve(request)).unzip();
+        let (events, mut answers) = self.resolve_all(requests)?;
         // Lists are told apart by address, so that a shared one costs the same for any number.
         let key = |list: &Option<ItemList>| list.as_ref().map(|list| Arc::as_ptr(&list.0).addr());
         let (mut by_allowed, mut denied) = (BTreeMap::<_, Vec<usize>>::new(), BTreeMap::new());
@@ -112,7 +117,8 @@ impl Recommender {
             let allowed = self.known(&requests[group[0]].allowed);
             let (served, fallbacks): (Vec<usize>, _) =
                 group.into_iter().partition(|&n| !events[n].is_empty());
-            let mut histories: Vec<_> = served.iter().map(|&n| History::new(&events[n])).collect();
+            let mut histories: Vec<_> =
+                served.iter().map(|&n| history_of(&events[n], &answers[n])).collect();
             augment(self.augmenter.as_ref(), &mut histories)?;
             let hidden = |place: usize| {
                 let seen = answers[served[place]].seen_items.hidden(&histories[place]);
@@ -153,8 +159,25 @@ impl Recommender {
         named.collect()
     }
 
-    /// A request's known events, and its answer but for the items.
-    pub(crate) fn resolve(&self, request: &Request) -> (Vec<Event>, Recommendations) {
+    /// Each request's known events, and its answer but for the items.
+    pub(crate) fn resolve_all(
+        &self,
+        requests: &[Request],
+    ) -> Result<(Vec<Vec<Event>>, Vec<Recommendations>), Error> {
+        let now = self.settings().reads_request_time().then(|| SystemTime::now().into());
+        requests.iter().map(|request| self.resolve(request, now)).collect()
+    }
+
+    fn resolve(
+        &self,
+        request: &Request,
+        now: Option<Timestamp>,
+    ) -> Result<(Vec<Event>, Recommendations), Error> {
+        if let (Some(at), Some(&(_, last))) = (now.and(request.at), request.history.last())
+            && at < last
+        {
+            return Err(Error::EarlyRequest { at, last });
+        }
         let (mut events, mut unknown_items) = (Vec::new(), Vec::new());
         for (name, time) in &request.history {
             match self.items().get(name) {
@@ -162,12 +185,14 @@ impl Recommender {
                 None => unknown_items.push(name.clone()),
             }
         }
-        let seen_items = request.seen_items.unwrap_or(self.eval_settings().seen_items);
-        let popularity_fallback = events.is_empty();
-        (
-            events,
-            Recommendations { items: Vec::new(), seen_items, unknown_items, popularity_fallback },
-        )
+        let answer = Recommendations {
+            items: Vec::new(),
+            seen_items: request.seen_items.unwrap_or(self.eval_settings().seen_items),
+            unknown_items,
+            popularity_fallback: events.is_empty(),
+            request_time: now.map(|now| request.at.unwrap_or(now)),
+        };
+        Ok((events, answer))
     }
 
     fn most_popular(&self, count: usize, allowed: &Option<ItemSet>) -> Vec<ScoredItem> {

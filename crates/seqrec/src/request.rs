@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::{SeenItems, Timestamp};
 
@@ -20,6 +20,7 @@ impl<S: Into<String>> FromIterator<S> for ItemList {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub(crate) history: Vec<(String, Timestamp)>,
+    pub(crate) at: Option<Timestamp>,
     pub(crate) top: usize,
     pub(crate) seen_items: Option<SeenItems>,
     pub(crate) allowed: Option<ItemList>,
@@ -33,13 +34,19 @@ impl Request {
         let mut history: Vec<_> =
             history.into_iter().map(|(item, time)| (item.into(), time)).collect();
         history.sort_by_key(|&(_, time)| time);
-        Self { history, top: 10, seen_items: None, allowed: None, denied: None }
+        Self { history, at: None, top: 10, seen_items: None, allowed: None, denied: None }
     }
 
     /// The same for items that have an order but no times, oldest first. It suits the models that
     /// read no time; to the others the events are simultaneous.
     pub fn in_order(items: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self::new(items.into_iter().map(|item| (item, Timestamp::from_micros(0))))
+    }
+
+    /// Says when the request is made; the default is now. It must not be before the history's last
+    /// event. Only a model that was trained with `model.request_time` reads it.
+    pub fn at(self, time: Timestamp) -> Self {
+        Self { at: Some(time), ..self }
     }
 
     /// Asks for `count` items. Fewer come back if the lists and the seen-item rule leave fewer.
@@ -85,4 +92,11 @@ pub struct Recommendations {
     /// The history had no known item, so these are the most popular items, scored by their
     /// training counts.
     pub popularity_fallback: bool,
+    /// The time that the model was told, if it reads that.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_date")]
+    pub request_time: Option<Timestamp>,
+}
+
+fn as_date<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.to_string()).serialize(serializer)
 }

@@ -1,10 +1,9 @@
 //! A model's item and user vectors, for a vector index or another model.
 
-use seqrec_data::History;
 use seqrec_kernels::to_host;
 use seqrec_models::{AnyModel, Model};
 
-use crate::recommender::augment;
+use crate::recommender::{augment, history_of};
 use crate::{Error, Recommender, Request};
 
 /// An item's score for a user is `user_vector . vector + bias`.
@@ -47,9 +46,10 @@ impl Recommender {
     /// The vector after each request's history, or `None` if it has no known item.
     pub fn user_vectors(&self, requests: &[Request]) -> Result<Vec<Option<Vec<f32>>>, Error> {
         let dim = self.dim()?;
-        let events: Vec<_> = requests.iter().map(|request| self.resolve(request).0).collect();
-        let known = events.iter().filter(|events| !events.is_empty());
-        let mut histories: Vec<_> = known.map(|events| History::new(events)).collect();
+        let (events, answers) = self.resolve_all(requests)?;
+        let known = events.iter().zip(&answers).filter(|(events, _)| !events.is_empty());
+        let mut histories: Vec<_> =
+            known.map(|(events, answer)| history_of(events, answer)).collect();
         augment(self.augmenter.as_ref(), &mut histories)?;
         let queries = self.scorer.queries(&histories)?;
         let mut vectors = queries.chunks(dim).map(<[f32]>::to_vec);

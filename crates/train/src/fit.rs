@@ -7,7 +7,7 @@ use seqrec_eval::ScoreError;
 use seqrec_models::Model;
 use serde::{Deserialize, Serialize};
 
-use crate::examples::Sharing;
+use crate::batcher::Sharing;
 use crate::feed::Feed;
 use crate::{Checkpoint, TrainError, Trainer};
 
@@ -218,6 +218,7 @@ impl<M: Model> Trainer<'_, M> {
         if self.is_epoch_full() {
             self.catch_up()?;
         }
+        self.sample_weights()?;
         let events = pieces.iter().map(|piece| piece.batch.items.len()).sum();
         self.progress.this_epoch.events += events;
         self.progress.this_epoch.seconds += started.elapsed().as_secs_f64();
@@ -269,7 +270,7 @@ impl<M: Model> Trainer<'_, M> {
             let best = Best { epoch: self.epoch_of(self.progress.steps), score };
             supervisor.keep_best(&model, best)?;
             self.progress.best = Some(best);
-            self.best_weights = Some(self.optimizer.weights());
+            self.best_weights = Some(self.current_weights());
         }
         Ok(score)
     }

@@ -22,7 +22,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod average;
+mod batcher;
 mod checkpoint;
+mod clip;
 mod error;
 mod examples;
 mod feed;
@@ -40,7 +43,7 @@ pub use checkpoint::{Changed, Checkpoint, Identity};
 pub use error::TrainError;
 pub use examples::Examples;
 pub use fit::{Best, Ending, EpochRecord, Outcome, Status, Supervisor};
-pub use loss::{Loss, Targets};
+pub use loss::{Loss, Rivals, Targets};
 pub use reverse::ReverseData;
 pub use seqrec_models::TFixup;
 pub use settings::TrainSettings;

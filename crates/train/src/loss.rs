@@ -4,12 +4,13 @@ use burn::module::{ModuleVisitor, Param};
 use burn::tensor::{Gradients, Tensor, TensorData};
 use seqrec_data::{Batch, ItemId};
 use seqrec_kernels::{
-    Candidates, add, binary_cross_entropy, constant, lookup, pair_scores, softmax_cross_entropy,
+    Candidates, Hidden, add, binary_cross_entropy, constant, lookup, pair_scores,
+    softmax_cross_entropy,
 };
 use seqrec_models::Model;
 use serde::{Deserialize, Serialize};
 
-use crate::examples::Piece;
+use crate::batcher::Piece;
 
 /// The items that each event of a batch is scored against.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +33,25 @@ impl Targets {
         for item in [Some(next)].into_iter().chain(negatives) {
             self.items.push(item.unwrap_or(next));
             self.weights.push(if item.is_some() { weight } else { 0.0 });
+        }
+    }
+}
+
+/// What a softmax loss chooses among. The default is the whole catalogue.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rivals {
+    /// The negatives of [`seqrec_data::NegativeSampler::shared`]. With none, every item competes.
+    pub shared: Vec<(ItemId, f32)>,
+    /// Where one of them does not, other than as the next item.
+    pub hidden: Vec<Hidden>,
+}
+
+impl Rivals {
+    /// The place of `item` among the candidates.
+    pub(crate) fn place(&self, item: ItemId) -> Option<u32> {
+        match &self.shared[..] {
+            [] => Some(item.0),
+            shared => shared.binary_search_by_key(&item, |each| each.0).ok().map(|at| at as u32),
         }
     }
 }
@@ -69,23 +89,24 @@ impl Loss {
     }
 
     /// The loss of `model` on a batch, as a `[1, 1]` tensor. [`Self::SampledSoftmax`] needs
-    /// [`Self::with_shared`]; here it is the full softmax.
+    /// [`Self::among`]; here it is the full softmax.
     pub fn of(self, model: &impl Model, batch: &Batch, targets: &Targets) -> Tensor<2> {
-        self.with_shared(model, batch, targets, &[])
+        self.among(model, batch, targets, &Rivals::default())
     }
 
-    /// The same with the negatives of [`seqrec_data::NegativeSampler::shared`].
-    pub fn with_shared(
+    /// The same with chosen candidates for a softmax.
+    pub fn among(
         self,
         model: &impl Model,
         batch: &Batch,
         targets: &Targets,
-        shared: &[(ItemId, f32)],
+        rivals: &Rivals,
     ) -> Tensor<2> {
         let rows: Vec<u32> = targets.items.iter().map(|item| item.0).collect();
         let (queries, weights) = (model.forward(batch), targets.weights.clone());
-        let mut scores = pair_scores(queries.clone(), model.output_table(), rows.clone());
-        if let Some(bias) = model.output_bias() {
+        let (table, bias) = (model.output_table(), model.output_bias());
+        let mut scores = pair_scores(queries.clone(), table.clone(), rows.clone());
+        if let Some(bias) = bias.clone() {
             scores = add(lookup(bias, rows, 1.0).reshape(scores.dims()), scores);
         }
         match self {
@@ -94,14 +115,14 @@ impl Loss {
             Self::SampledSoftmax | Self::Softmax => softmax_cross_entropy(
                 queries,
                 scores,
-                candidates(model, &targets.items, shared),
+                candidates(table, bias, &targets.items, rivals),
                 weights,
             ),
         }
     }
 
     pub(crate) fn of_piece(self, model: &impl Model, piece: &Piece) -> Tensor<2> {
-        self.with_shared(model, &piece.batch, &piece.targets, &piece.shared)
+        self.among(model, &piece.batch, &piece.targets, &piece.rivals)
     }
 
     /// A piece's loss and each parameter's gradient, in the order of [`seqrec_models::parameters`].
@@ -143,20 +164,26 @@ fn pairwise(scores: Tensor<2>, weights: &[f32]) -> Tensor<2> {
     )
 }
 
-/// The `shared` items with their corrections or, if there are none, the whole table.
-fn candidates(model: &impl Model, next: &[ItemId], shared: &[(ItemId, f32)]) -> Candidates {
-    let (mut rows, mut bias) = (model.output_table(), model.output_bias());
+/// The shared items with their corrections or, if there are none, the whole table.
+fn candidates(
+    mut rows: Tensor<2>,
+    mut bias: Option<Tensor<2>>,
+    next: &[ItemId],
+    rivals: &Rivals,
+) -> Candidates {
+    let own = next.iter().zip(0..).filter_map(|(&item, event)| {
+        Some(Hidden { candidate: rivals.place(item)?, events: event..event + 1 })
+    });
+    let hidden = own.chain(rivals.hidden.iter().cloned()).collect();
     let mut corrections = vec![0.0; rows.dims()[0]];
-    let mut own: Vec<_> = next.iter().map(|item| Some(item.0)).collect();
-    if !shared.is_empty() {
+    if !rivals.shared.is_empty() {
         let items: Vec<u32>;
         (items, corrections) =
-            shared.iter().map(|&(item, correction)| (item.0, correction)).unzip();
-        own = next.iter().map(|item| Some(items.binary_search(&item.0).ok()? as u32)).collect();
+            rivals.shared.iter().map(|&(item, correction)| (item.0, correction)).unzip();
         bias = bias.map(|bias| lookup(bias, items.clone(), 1.0));
         rows = lookup(rows, items, 1.0);
     }
     let corrections = TensorData::new(corrections, [rows.dims()[0], 1]);
     let corrections = constant(Tensor::from_data(corrections, (&rows.device(), rows.dtype())));
-    Candidates { rows, offsets: bias.into_iter().fold(corrections, add), own }
+    Candidates { rows, offsets: bias.into_iter().fold(corrections, add), hidden }
 }

@@ -17,7 +17,8 @@ use seqrec_models::{
 };
 
 use crate::TrainSettings;
-use crate::examples::Piece;
+use crate::batcher::Piece;
+use crate::clip::squared_length;
 
 pub(crate) struct Optimizer<M> {
     /// The model's structure. Its item tables are stand-ins of one row.
@@ -25,6 +26,8 @@ pub(crate) struct Optimizer<M> {
     /// Where the model was given, and is given back.
     pub device: Device,
     pub adam: Adam,
+    /// The longest gradient, if there is a limit.
+    pub clip_norm: Option<f64>,
     /// Whether gradients on the CPU can come from a tape.
     pub suits_a_tape: bool,
     slots: Vec<Slot>,
@@ -68,7 +71,11 @@ impl Slot {
 }
 
 impl<M: Model> Optimizer<M> {
-    pub fn new(model: &M, settings: &TrainSettings) -> Result<Self, DeviceError> {
+    pub fn new(
+        model: &M,
+        settings: &TrainSettings,
+        steps_per_epoch: usize,
+    ) -> Result<Self, DeviceError> {
         let model = model.valid();
         let (per_item, penalised) = (model.item_parameters(), model.penalised_parameters());
         let (parameters, device) = (parameters(&model), model.output_table().device());
@@ -78,6 +85,8 @@ impl<M: Model> Optimizer<M> {
             let (dims, is_table) = (value.dims(), per_item.contains(&id));
             let l2 = if penalised.contains(&id) { settings.l2 as f32 } else { 0.0 };
             let state = AdamState::new(values, if is_table { dims[0] } else { 1 }, l2);
+            // Gains and biases are a single row or column.
+            let state = AdamState { decays: !dims.contains(&1), ..state };
             let mut slot = Slot { name, shape, dims, is_table, state, shared: None };
             slot.share(&device);
             slot
@@ -89,7 +98,9 @@ impl<M: Model> Optimizer<M> {
             slot.tensor(vec![0.0; rows * slot.dims[1]], &device)
         });
         let suits_a_tape = template.is_fused() && is_all_trained_f32(&template);
-        Ok(Self { template, device, slots, suits_a_tape, adam: Adam::new(settings.learning_rate) })
+        let adam = Adam::scheduled(settings.schedule(steps_per_epoch));
+        let clip_norm = Some(settings.clip_norm).filter(|&norm| norm > 0.0);
+        Ok(Self { template, device, adam, clip_norm, suits_a_tape, slots })
     }
 
     /// Brings the rows that `pieces` read, or with `None` every row, up to `steps_taken`.
@@ -97,6 +108,7 @@ impl<M: Model> Optimizer<M> {
         let rows: Option<Vec<&[u32]>> =
             pieces.map(|all| all.iter().map(|piece| &piece.rows[..]).collect());
         let Self { slots, adam, .. } = self;
+        adam.reach(steps_taken + 1);
         for Slot { state, .. } in slots.iter_mut().filter(|slot| slot.is_table) {
             match &rows {
                 Some(rows) => state.catch_up(adam, steps_taken, rows),
@@ -135,6 +147,11 @@ impl<M: Model> Optimizer<M> {
         self.slots.iter_mut().map(|slot| &mut slot.state).collect()
     }
 
+    /// Each parameter's name and weights. Every row must have caught up.
+    pub fn named_weights(&self) -> impl Iterator<Item = (&str, &[f32])> {
+        self.slots.iter().map(|slot| (&slot.name[..], &slot.state.weights[..]))
+    }
+
     /// The weights of [`Self::model`].
     pub fn weights(&self) -> Weights {
         let arrays = self.slots.iter().map(|Slot { name, shape, state, .. }| {
@@ -153,13 +170,22 @@ impl<M: Model> Optimizer<M> {
 
     /// Takes step number `step` with the pieces' gradients, summed in order.
     pub fn step(&mut self, step: u32, pieces: &[Piece], gradients: &[PieceGradients]) {
-        self.slots.par_iter_mut().enumerate().for_each(|(place, slot)| {
+        let parts = self.slots.iter().enumerate().map(|(place, slot)| {
             let parts = pieces.iter().zip(gradients).filter_map(|(piece, gradients)| {
                 let rows = if slot.is_table { &piece.rows[..] } else { &[0] };
                 Some(RowGradient { rows, values: gradients[place].as_deref()? })
             });
-            let parts: Vec<_> = parts.collect();
-            slot.state.step(&self.adam, step, &parts);
+            parts.collect()
+        });
+        let parts: Vec<Vec<RowGradient>> = parts.collect();
+        let factor = self.clip_norm.map_or(1.0, |longest| {
+            let slots = self.slots.par_iter().zip(&parts);
+            let squares = slots.map(|(slot, parts)| squared_length(parts, slot.state.width()));
+            // In order, so that threads do not change the rounding.
+            (longest / squares.collect::<Vec<_>>().iter().sum::<f64>().sqrt()).min(1.0) as f32
+        });
+        self.slots.par_iter_mut().zip(parts).for_each(|(slot, parts)| {
+            slot.state.step_scaled(&self.adam, step, &parts, factor);
             slot.share(&self.device);
         });
     }

@@ -8,7 +8,8 @@ use seqrec_kernels::{DeviceError, ResidentAdam, all_to_host, lookup, resident_ad
 use seqrec_models::Model;
 
 use crate::Loss;
-use crate::examples::Piece;
+use crate::batcher::Piece;
+use crate::clip::clip_on_device;
 use crate::optimizer::Optimizer;
 
 /// How far the host runs ahead. That is also how late a divergence or a failure is noticed.
@@ -47,7 +48,8 @@ impl Resident {
             if is_table { lookup(weights, piece.rows.clone(), 1.0) } else { weights }
         });
         let model = optimizer.model_with(&parameters.collect::<Vec<_>>());
-        let (loss, gradients) = loss.with_gradients(model, piece);
+        let (loss, mut gradients) = loss.with_gradients(model, piece);
+        optimizer.clip_norm.into_iter().for_each(|norm| clip_on_device(&mut gradients, norm));
         self.adam.step(&optimizer.adam, step, &piece.rows, gradients);
         self.unread.push(loss);
     }

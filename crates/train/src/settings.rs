@@ -2,6 +2,7 @@
 
 use std::ops::Bound::{Excluded, Unbounded};
 
+use seqrec_kernels::Schedule;
 use seqrec_models::InvalidSetting;
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +10,27 @@ use crate::Loss;
 
 /// The `[train]` table of a config.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct TrainSettings {
-    /// The most epochs. An epoch takes the last window of each user once.
+    /// The most epochs. An epoch takes each window once.
     pub epochs: usize,
-    /// Users in a step.
+    /// Trains on all of a long history, cut at new places in each epoch, and not only on its end.
+    pub all_windows: bool,
+    /// Windows in a step.
     pub batch_size: usize,
     /// Adam's rate.
     pub learning_rate: f64,
+    /// The rate rises to that over this many steps.
+    pub warmup_steps: u32,
+    /// It falls along half a cosine, to a fiftieth after this many epochs. 0 keeps it constant.
+    pub decay_epochs: u32,
+    /// Each step takes this times the rate away from every matrix and table (AdamW).
+    pub weight_decay: f64,
+    /// A gradient that is longer than this, over all weights, is scaled down to it. 0 is never.
+    pub clip_norm: f64,
+    /// The model is a running average of the weights, whose mean age is this share of the steps so
+    /// far. 0 is the latest weights.
+    pub averaging: f64,
     /// The loss includes this times the sum of squares of the model's tables.
     pub l2: f64,
     /// The loss.
@@ -23,10 +38,9 @@ pub struct TrainSettings {
     /// Negatives for each event or, with the sampled softmax, for the batch.
     pub negatives: usize,
     /// How far gBCE makes up for having few negatives (`t`): 0 is BCE, and 1 gives calibrated scores.
-    #[serde(default = "published_calibration")]
     pub calibration: f64,
-    /// Whether a negative can be any item but the next one. If not, it is never one of the user's,
-    /// and the model does not learn to choose among those.
+    /// Whether a negative can be any item but the next one. If not, it is never one of the user's
+    /// (under a softmax, of their earlier ones), and the model does not learn to choose among those.
     pub seen_negatives: bool,
     /// Negatives are drawn in proportion to this power of their training counts. 0 is uniform.
     pub popularity: f64,
@@ -41,20 +55,22 @@ pub struct TrainSettings {
     pub seed: u64,
 }
 
-fn published_calibration() -> f64 {
-    0.75
-}
-
 impl Default for TrainSettings {
     fn default() -> Self {
         Self {
             epochs: 200,
+            all_windows: false,
             batch_size: 128,
             learning_rate: 1e-3,
+            warmup_steps: 0,
+            decay_epochs: 0,
+            weight_decay: 0.0,
+            clip_norm: 0.0,
+            averaging: 0.0,
             l2: 0.0,
             loss: Loss::Bce,
             negatives: 1,
-            calibration: published_calibration(),
+            calibration: 0.75,
             seen_negatives: false,
             popularity: 0.0,
             add_back: true,
@@ -72,6 +88,10 @@ impl TrainSettings {
         InvalidSetting::unless_in("train.batch_size", self.batch_size, 1..)?;
         let positive = (Excluded(0.0), Unbounded);
         InvalidSetting::unless_in("train.learning_rate", self.learning_rate, positive)?;
+        let most = Schedule::MOST_DECAY / self.learning_rate;
+        InvalidSetting::unless_in("train.weight_decay", self.weight_decay, 0.0..most)?;
+        InvalidSetting::unless_in("train.clip_norm", self.clip_norm, 0.0..)?;
+        InvalidSetting::unless_in("train.averaging", self.averaging, 0.0..=0.5)?;
         InvalidSetting::unless_in("train.l2", self.l2, 0.0..)?;
         InvalidSetting::unless_in("train.negatives", self.negatives, 1..=4096)?;
         InvalidSetting::unless_in("train.calibration", self.calibration, 0.0..=1.0)?;
@@ -86,6 +106,15 @@ impl TrainSettings {
     /// already made up for its sampler.
     pub fn prior_exponent(&self) -> f64 {
         if self.add_back && !self.loss.is_softmax() { self.popularity } else { 0.0 }
+    }
+
+    pub(crate) fn schedule(&self, steps_per_epoch: usize) -> Schedule {
+        Schedule {
+            learning_rate: self.learning_rate,
+            warmup_steps: self.warmup_steps.into(),
+            decay_steps: u64::from(self.decay_epochs) * steps_per_epoch as u64,
+            weight_decay: self.weight_decay,
+        }
     }
 
     /// The weight of a positive beside that of a negative: gBCE's beta, and otherwise 1.

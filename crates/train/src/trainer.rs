@@ -8,12 +8,12 @@ use seqrec_data::TrainingStats;
 use seqrec_kernels::{DeviceError, HostValues, all_to_host, is_cpu, on_tape};
 use seqrec_models::{Model, Weights};
 
+use crate::batcher::{Batcher, Piece, Sharing};
 use crate::checkpoint::{Checkpoint, State};
-use crate::examples::{Batcher, Piece, Sharing};
 use crate::fit::Progress;
 use crate::optimizer::{Optimizer, PieceGradients};
 use crate::resident::Resident;
-use crate::{Examples, TrainError, TrainSettings};
+use crate::{Examples, TrainError, TrainSettings, average};
 
 /// Trains a copy of a model. With the same seed, devices, instructions and number of threads, it
 /// gives the same bits.
@@ -22,6 +22,8 @@ pub struct Trainer<'a, M> {
     pub(crate) progress: Progress,
     /// On the host, so that a checkpoint can still be written when a device is lost.
     pub(crate) best_weights: Option<Weights>,
+    /// The running average, from its first sample on.
+    average: Option<Weights>,
     pub(crate) batcher: Arc<Batcher<'a>>,
     pub(crate) optimizer: Optimizer<M>,
     devices: Vec<Device>,
@@ -41,11 +43,12 @@ impl<'a, M: Model> Trainer<'a, M> {
         if batcher.steps_per_epoch() == 0 {
             return Err(TrainError::NoExamples);
         }
-        let optimizer = Optimizer::new(model, settings)?;
+        let optimizer = Optimizer::new(model, settings, batcher.steps_per_epoch())?;
         Ok(Self {
             settings: settings.clone(),
             progress: Progress::default(),
             best_weights: None,
+            average: None,
             batcher,
             devices: vec![optimizer.device.clone()],
             optimizer,
@@ -89,6 +92,7 @@ impl<'a, M: Model> Trainer<'a, M> {
     ) -> Result<(), TrainError> {
         let step = self.progress.steps + 1;
         if let Some(resident) = &mut self.resident {
+            self.optimizer.adam.reach(step);
             resident.step(&self.optimizer, self.settings.loss, &pieces[0], step);
             self.progress.steps = step;
             // The first step is waited for, so that a device that cannot train says so at once.
@@ -188,18 +192,38 @@ impl<'a, M: Model> Trainer<'a, M> {
         Ok(resident.copy_back(&mut self.optimizer, self.progress.steps)?)
     }
 
-    /// The model as it stands. Within an epoch this changes later rounding, so a checkpoint that is
-    /// to resume exactly must be taken first.
+    /// Adds the weights to their running average, if there is one and this is a step for it.
+    pub(crate) fn sample_weights(&mut self) -> Result<(), TrainError> {
+        let (age, per_epoch) = (self.settings.averaging, self.steps_per_epoch());
+        if age > 0.0 && average::is_sampled(self.progress.this_epoch.steps, per_epoch) {
+            self.catch_up()?;
+            self.copy_back()?;
+            let average = self.average.get_or_insert_with(|| self.optimizer.weights());
+            let steps = [self.progress.steps as usize, per_epoch];
+            average::include(average, self.optimizer.named_weights(), steps, age);
+        }
+        Ok(())
+    }
+
+    /// The model as it stands, with its weights averaged if they are. Within an epoch this changes
+    /// later rounding, so a checkpoint that is to resume exactly must be taken first.
     pub fn current_model(&mut self) -> Result<M, TrainError> {
         self.catch_up()?;
         self.copy_back()?;
-        Ok(self.optimizer.model())
+        let model = self.optimizer.model();
+        Ok(self.average.clone().into_iter().try_fold(model, |model, mean| mean.load_into(model))?)
+    }
+
+    /// The weights of [`Self::current_model`], after that.
+    pub(crate) fn current_weights(&self) -> Weights {
+        self.average.clone().unwrap_or_else(|| self.optimizer.weights())
     }
 
     pub(crate) fn checkpoint(&mut self) -> Result<Checkpoint, TrainError> {
         self.copy_back()?;
         let (mut arrays, row_steps) = self.optimizer.save();
         arrays.add_group("best", self.best_weights.clone().unwrap_or_default());
+        arrays.add_group("average", self.average.clone().unwrap_or_default());
         let state =
             State { identity: Default::default(), progress: self.progress.clone(), row_steps };
         Ok(Checkpoint { state, arrays })
@@ -210,6 +234,7 @@ impl<'a, M: Model> Trainer<'a, M> {
         let Checkpoint { state, mut arrays } = checkpoint;
         self.optimizer.restore(&mut arrays, &state.row_steps)?;
         self.best_weights = state.progress.best.map(|_| arrays.take_group("best"));
+        self.average = Some(arrays.take_group("average")).filter(|average| !average.0.is_empty());
         self.progress = state.progress;
         Ok(self)
     }

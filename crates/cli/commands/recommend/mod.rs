@@ -10,12 +10,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use seqrec::data::files::{read_ids, read_titles};
-use seqrec::{Config, ItemList, Recommender, Request, SeenItems};
+use seqrec::{ItemList, Recommender, Request, SeenItems};
 
 use self::sink::{Format, Sink, listed};
 use crate::args::{DataArgs, SeenArgs};
 use crate::compute::ComputeArgs;
 use crate::output::{note, write_file};
+use crate::request_time::AtArgs;
 use crate::source::FormatArgs;
 
 /// Users are answered about this many at a time, so that output starts early and memory stays flat.
@@ -36,6 +37,8 @@ pub struct RecommendArgs {
     /// The user of --log to recommend for [default: every user]
     #[arg(long, value_name = "ID", requires = "log", allow_negative_numbers = true)]
     user: Option<String>,
+    #[command(flatten)]
+    at: AtArgs,
     /// How many items
     #[arg(short, long = "top", default_value = "10")]
     k: NonZeroUsize,
@@ -102,7 +105,9 @@ fn answer(
     let seen_items = args.seen.or(model.eval_settings().seen_items);
     let allowed = item_list("--allow", &args.allow, &args.allow_file, model)?;
     let denied = item_list("--deny", &args.deny, &args.deny_file, model)?;
+    let at = args.at.resolve(model, &args.format)?;
     let complete = |request: Request| {
+        let request = at.into_iter().fold(request, Request::at);
         let request = request.top(args.k.get()).seen_items(seen_items);
         denied.iter().fold(allowed.iter().fold(request, Request::allow), Request::deny)
     };
@@ -116,9 +121,7 @@ fn answer(
     let mut sink = Sink::new(out, format, titles.as_ref());
 
     if let Some(text) = &args.history {
-        let stored = || Ok(Config::from_toml(model.config())?.data.format.time_format);
-        let time_format = args.format.time_format.map_or_else(stored, anyhow::Ok)?;
-        let request = complete(history::parse(text, model, time_format)?);
+        let request = complete(history::parse(text, model, args.format.time_format_for(model)?)?);
         sink.write(None, &[model.recommend(&request)?])?;
     } else {
         let dataset = args.format.histories(&args.log, model, &args.data.store(None))?;

@@ -4,14 +4,17 @@ mod attention;
 mod dense;
 mod embedding;
 mod pre_norm;
+mod relative;
 
 pub use attention::{MultiHeadAttention, PostNormAttention, Projections};
 pub use dense::{FeedForward, LayerNorm, Linear, ReGlu};
 pub use embedding::{ItemEmbedding, TimeEmbedding};
 pub use pre_norm::PreNormBlock;
+pub use relative::{RelativeBias, TimeBuckets};
 
 use burn::module::Param;
 use burn::tensor::Tensor;
+use seqrec_kernels::constant;
 
 use crate::{Initializer, TFixup};
 
@@ -51,4 +54,10 @@ pub struct BlockConfig {
     pub dropout: f32,
     /// The initial weights.
     pub start: Start,
+}
+
+/// `rows` rows of one value, as wide as `like` and on its device, which take no gradient.
+pub(crate) fn filled(like: &Tensor<2>, rows: usize, value: f32) -> Tensor<2> {
+    let device = like.device().without_autodiff();
+    constant(Tensor::full([rows, like.dims()[1]], value, (&device, like.dtype())))
 }

@@ -98,12 +98,13 @@ impl Config {
             eval: EvalSettings::default(),
             run: RunSettings::default(),
         }
+        .with_models_training()
     }
 
     /// The model of the paper that uses a dataset, or with `None` the one for a user's log.
     pub fn default_model(dataset: Option<KnownDataset>) -> &'static str {
         match dataset {
-            None => "sasrec",
+            None => "tempo",
             Some(KnownDataset::MovieLens1M | KnownDataset::Beauty) => "setsrec",
             Some(KnownDataset::Demo | KnownDataset::Steam | KnownDataset::UserBehavior) => {
                 "tlstsrec"
@@ -205,6 +206,10 @@ impl Config {
             "lr" => Some("train.learning_rate"),
             _ => keys.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).map(String::as_str),
         };
+        if key == "model.request_time" {
+            let hint = "only tempo and hstu can be told the request time".to_owned();
+            return ConfigError::UnknownKey { key: key.to_owned(), model: self.model.name(), hint };
+        }
         let hint = format!(
             "the nearest is `{}`, and `seqrec models {}` lists them all",
             nearest.unwrap_or_default(),

@@ -1,12 +1,12 @@
-//! Defaults that come from the data, from the loss, or from an earlier model.
+//! Defaults that come from the data, from the model, from the loss, or from an earlier model.
 
 use seqrec_data::Dataset;
 use seqrec_data::files::LogFormat;
 use seqrec_eval::{Ranking, SeenItems};
 use seqrec_models::ModelSettings;
-use seqrec_train::Loss;
+use seqrec_train::{Loss, TrainSettings};
 
-use super::{Config, DataSettings, Overrides, RunSettings};
+use super::{Config, DataSettings, Overrides, RunSettings, tempo_rules};
 use crate::{Error, Recommender};
 
 /// From this share of repeated items on, excluding them would rule out too many right answers.
@@ -15,11 +15,11 @@ const COMMON_REPEATS: f64 = 0.05;
 const SPARSE_EVENTS: usize = 20;
 const SPARSE_DROPOUT: f64 = 0.5;
 /// A small log gets small batches, or its epochs would be too few steps to learn in.
-const STEPS_PER_EPOCH: usize = 32;
+pub(super) const STEPS_PER_EPOCH: usize = 32;
 
 impl Config {
     /// The defaults for a model on a user's own events. They set the handling of seen items, the
-    /// batch size and the dropout to suit them.
+    /// batch size and the dropout to suit them, and for `tempo` its size and its loss too.
     pub fn for_log(dataset: &Dataset, model: ModelSettings) -> Self {
         let format =
             LogFormat { time_format: dataset.origin().time_format, ..LogFormat::default() };
@@ -36,12 +36,34 @@ impl Config {
         }
         let batch_size = (counts.users / STEPS_PER_EPOCH).next_power_of_two();
         config.train.batch_size = batch_size.clamp(16, config.train.batch_size);
+        if let ModelSettings::Tempo(model) = &mut config.model {
+            tempo_rules::suit(dataset, model, &mut config.train);
+            return config;
+        }
         let is_sparse = counts.events < SPARSE_EVENTS * counts.users;
         // `pop` has no dropout.
         is_sparse
             .then(|| config.set("model.dropout", &SPARSE_DROPOUT.into()).ok())
             .flatten()
             .unwrap_or(config)
+    }
+
+    /// The papers' models train as their papers say, which is the default. The others do not.
+    pub(super) fn with_models_training(mut self) -> Self {
+        if !matches!(self.model, ModelSettings::Tempo(_) | ModelSettings::Hstu(_)) {
+            return self;
+        }
+        self.train = TrainSettings {
+            epochs: 100,
+            all_windows: true,
+            learning_rate: 3e-3,
+            averaging: 0.2,
+            popularity: 0.5,
+            validate_every: 2,
+            patience: 6,
+            ..self.train
+        };
+        self.with_loss(Loss::SampledSoftmax)
     }
 
     /// These settings with `loss` and, if that is another one, the negatives and the validation

@@ -12,6 +12,7 @@ mod report;
 mod resume;
 mod reverse;
 mod store;
+mod tempo_rules;
 mod warm_start;
 
 use std::borrow::Cow;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 
 use burn::tensor::Device;
 use seqrec_data::{Dataset, Parts, Split, Stage};
+use seqrec_models::Architecture;
 
 pub use config::{Config, ConfigError, RunSettings};
 pub use data_settings::DataSettings;
@@ -168,12 +170,13 @@ impl<'a> Experiment<'a> {
 
     fn parts(&self, split: Split, earlier: Option<&Recommender>) -> Parts<'a> {
         let parts = Parts::new(self.dataset, split);
-        match earlier {
+        let parts = match earlier {
             Some(earlier) => {
                 Parts::with_catalogue(self.dataset, split, &earlier.items().union(parts.items()))
             }
             None => parts,
-        }
+        };
+        parts.with_request_times(self.config.model.reads_request_time())
     }
 
     /// Trains again from the same start, on every event. Returns `None` if interrupted.

@@ -62,6 +62,11 @@ impl Overrides {
         self.name("run.from").filter(|path| path != UNSET).map(PathBuf::from)
     }
 
+    /// Their values for one key.
+    pub fn only(&self, key: &str) -> Self {
+        Self(self.0.iter().filter(|(known, _)| known == key).cloned().collect())
+    }
+
     fn name(&self, key: &str) -> Option<String> {
         let (_, value) = self.0.iter().rfind(|(known, _)| known == key)?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))

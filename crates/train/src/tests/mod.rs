@@ -1,3 +1,5 @@
+mod options;
+
 use burn::module::{Module, Param};
 use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::{Device, Tensor};
@@ -7,7 +9,7 @@ use seqrec_data::{
 use seqrec_eval::ScoreError;
 use seqrec_models::*;
 
-use crate::examples::{Batcher, Order, Piece, Sharing};
+use crate::batcher::{Batcher, Order, Piece, Sharing};
 use crate::*;
 
 fn demo() -> Dataset {
@@ -35,8 +37,14 @@ fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
 fn whole_batch(batcher: &Batcher, step: u32) -> Piece {
     let [mut piece] =
         batcher.pieces(step, Sharing::Devices(1), &mut Order::default()).try_into().unwrap();
-    let Piece { batch, targets, rows, .. } = &mut piece;
-    batch.items.iter_mut().chain(&mut targets.items).for_each(|item| item.0 = rows[item.index()]);
+    let Piece { batch, targets, rivals, rows } = &mut piece;
+    let shared = rivals.shared.iter_mut().map(|(item, _)| item);
+    batch
+        .items
+        .iter_mut()
+        .chain(&mut targets.items)
+        .chain(shared)
+        .for_each(|item| item.0 = rows[item.index()]);
     piece
 }
 
@@ -191,7 +199,7 @@ fn events(items: &[u32]) -> Vec<Event> {
 #[test]
 fn pseudo_events_carry_a_loss_only_when_asked() {
     let real = events(&[2, 3, 4]);
-    let histories = vec![History { pseudo: events(&[0, 1]), events: &real }];
+    let histories = vec![History { pseudo: events(&[0, 1]), ..History::new(&real) }];
     let (stats, settings) = (TrainingStats::fit(&histories, 6), TrainSettings::default());
     for (pseudo_loss, weights) in [(false, [0.0, 0.0, 0.5, 0.5]), (true, [0.25; 4])] {
         let examples = Examples::new(histories.clone()).with_pseudo_loss(pseudo_loss);
@@ -220,14 +228,20 @@ fn one_event_users_and_a_user_who_has_seen_everything_train() {
 fn a_run_that_stops_at_any_step_resumes_bit_for_bit() {
     let dataset = demo();
     let (histories, stats, model) = setup(&dataset);
-    for l2 in [0.0, 1e-3] {
-        let settings = TrainSettings {
-            epochs: 4,
-            batch_size: 60,
-            validate_every: 2,
-            l2,
-            ..Default::default()
-        };
+    let plain =
+        TrainSettings { epochs: 4, batch_size: 60, validate_every: 2, ..Default::default() };
+    let with_options = TrainSettings {
+        loss: Loss::SampledSoftmax,
+        negatives: 30,
+        all_windows: true,
+        warmup_steps: 3,
+        decay_epochs: 3,
+        weight_decay: 0.5,
+        clip_norm: 0.5,
+        averaging: 0.2,
+        ..plain.clone()
+    };
+    for settings in [TrainSettings { l2: 1e-3, ..plain.clone() }, plain, with_options] {
         let trainer =
             || Trainer::new(&model, Examples::new(histories.clone()), &stats, &settings).unwrap();
         let script = |stop_after| Script {

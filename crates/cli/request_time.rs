@@ -1,0 +1,40 @@
+//! The argument that says when recommendations are asked for.
+
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use seqrec::models::Architecture;
+use seqrec::{Recommender, Timestamp};
+
+use crate::output::note;
+use crate::source::FormatArgs;
+
+#[derive(Args)]
+pub struct AtArgs {
+    /// When the items are asked for, if the model was trained with --request-time [default: now]
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    at: Option<String>,
+}
+
+impl AtArgs {
+    /// The time that was given, if one was. Says which the model is told, if it reads one.
+    pub fn resolve(&self, model: &Recommender, format: &FormatArgs) -> Result<Option<Timestamp>> {
+        if !model.settings().reads_request_time() {
+            ensure!(
+                self.at.is_none(),
+                "--at would change nothing: this model was not trained with --request-time"
+            );
+            return Ok(None);
+        }
+        let given = self.at.as_deref().map(str::trim).filter(|at| !at.eq_ignore_ascii_case("now"));
+        let Some(text) = given else {
+            let now = Timestamp::from(SystemTime::now());
+            note(format_args!("The request time is now, {now}; --at sets another."));
+            return Ok(None);
+        };
+        let time = format.time_format_for(model)?.read_all(&[text]).context("in --at")?[0];
+        note(format_args!("The request time is {time}."));
+        Ok(Some(time))
+    }
+}
