@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs from the unpacked bundle, with no network: the parity checks, then the benchmarks. It needs
 # a `python3` with torch, numpy and psutil, and for CUDA the toolkit. Each stage has a time limit,
-# and together they are under 8 minutes. Results go to the folder given, or to results/.
+# and together they are under 10 minutes. Results go to the folder given, or to results/.
 #
 #   ./run.sh [--software] [FOLDER]
 #
@@ -16,7 +16,7 @@ if [ "${1-}" = --software ]; then
   devices=(wgpu)
   epoch=(--users 256 --items 100 --events 1500)
   backends=(--model sasrec --users 256 --length 10)
-  peer=(--torch-device cpu --datasets ml-1m --models sasrec --variants packed --epochs 1)
+  peer=(--torch-device cpu --datasets ml-1m --models sasrec --variants packed --epochs 1 --parts steps)
 fi
 mkdir -p "${1:-results}" && results=$(cd "${1:-results}" && pwd) && cd "$(dirname "$0")" || exit
 # PyTorch brings its own CUDA libraries, so only seqrec may see the toolkit's and the loaders.
@@ -55,7 +55,7 @@ done
 if [ ${#right[@]} -gt 0 ]; then
   stage epoch 35 ./seqrec.sh bench --device "${right[0]}" --model tlstsrec "${epoch[@]}" --epoch --time 1s
   stage backends 55 ./seqrec.sh bench "${right[@]/#/--device=}" "${backends[@]}" --time 0.3s
-  stage pytorch $((470 - SECONDS)) python3 compare.py --program ./seqrec.sh --data-dir data --device "${right[@]}" \
+  stage pytorch $((585 - SECONDS)) python3 compare.py --program ./seqrec.sh --data-dir data --device "${right[@]}" \
     --rounds 1 --seconds 0.5 "${peer[@]}"
 fi
 echo "Finished in $SECONDS s${failed[*]:+; failed: ${failed[*]}}"

@@ -29,16 +29,20 @@ PARTS = {
     "published": "logs.published",
     "full-size": "logs.full_size",
     "growth": "logs.growth",
+    "clock": "races.clock",
+}
+# These take hours together, and run only when they are named.
+LONG_PARTS = {
     "records": "quality.records",
     "ablations": "quality.ablations",
     "defaults": "quality.defaults",
-    "race": "quality.race",
+    "rectools": "races.rectools",
 }
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=PARTS | LONG_PARTS)
     parser.add_argument("--data-dir", default=os.environ.get("SEQREC_DATA_DIR", "datasets"))
     parser.add_argument("--folder", type=Path, default=Path("datasets/generated"), help="for 10 GB of generated logs")
     parser.add_argument("--datasets", nargs="+", choices=DATASETS, default=DATASETS)
@@ -55,7 +59,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--warm-up-limit", type=float, default=1800, help="seconds; a slower variant counts as failed")
     parser.add_argument("--program", help="a seqrec that is already built")
     parser.add_argument("--library", help="the same for benches/library")
+    parser.add_argument("--rectools-python", help="a Python with rectools[torch], which needs an older NumPy")
     options = parser.parse_args()
+    if "rectools" in (options.parts or []) and not options.rectools_python:
+        parser.error("the part `rectools` needs --rectools-python")
     if len({device == "cpu" for device in options.device}) > 1:
         parser.error("PyTorch runs on one device, so time the CPU and a GPU separately")
     options.parts = options.parts or (list(PARTS) if options.device == ["cpu"] else ["steps", "cosine"])
@@ -71,7 +78,7 @@ def main() -> None:
     print(f"PyTorch {importlib.metadata.version('torch')} on {options.torch_device}, {options.threads} threads")
     with tempfile.TemporaryDirectory() as options.scratch:
         for part in options.parts:
-            module, function = PARTS[part].split(".")
+            module, function = (PARTS | LONG_PARTS)[part].split(".")
             getattr(importlib.import_module(module), function)(options)
 
 

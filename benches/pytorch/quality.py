@@ -1,4 +1,4 @@
-"""How good the models are, as NDCG@10 over the whole catalogue, and how soon."""
+"""How good the models are, as NDCG@10 over the whole catalogue."""
 
 import ast
 import csv
@@ -49,10 +49,6 @@ ABLATIONS = {
     "Only each history's last window": ["train.all_windows=false"],
 }
 OTHER_DEPTH = {"beauty": ["model.blocks=1"], "ml-1m": ["model.blocks=0"]}
-
-# Each dataset's limit in seconds, and how much of it is kept for the final evaluation.
-RACES = {"beauty": 30, "ml-1m": 90}
-EVALUATION_SECONDS = 4
 
 
 def train(source: str | Path, arguments: list[str], options: Namespace, threads: int = 1) -> dict:
@@ -135,16 +131,3 @@ def defaults(options: Namespace) -> None:
     for report in train_all(runs, options):
         cells = [f"`{report['model']}`", figure(ndcg(report)), report["test"]["protocol"]["seen_items"]]
         row(report["dataset"], report["data"]["events"], *cells, report["best_epoch"], report["wall"])
-
-
-def within(dataset: str, seconds: float, options: Namespace) -> dict:
-    """Tempo's preset, stopped so that the whole process takes no longer than this."""
-    limit = f"--max-time={max(1, int(seconds - EVALUATION_SECONDS))}"
-    return train(dataset, ["--model=tempo", limit], options, options.threads)
-
-
-def race(options: Namespace) -> None:
-    table("Test NDCG@10 of tempo in a limited time", "Data", "Limit", "Seconds", "Figure", "Epochs")
-    for dataset in options.datasets:
-        report = within(dataset, RACES[dataset], options)
-        row(dataset, RACES[dataset], report["wall"], figure(ndcg(report)), report["epochs"])

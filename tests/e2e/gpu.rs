@@ -49,19 +49,26 @@ fn a_short_run_on_the_demo_learns() {
 }
 
 #[test]
-fn every_loss_of_an_epoch_is_the_cpus() {
+fn each_loss_and_way_of_training_goes_as_on_the_cpu() {
+    let losses = ["gbce", "bpr", "sampled-softmax", "softmax"];
+    let options = "--set train.clip_norm=0.5 --set train.weight_decay=2 --set train.warmup_steps=3 \
+                   --set train.decay_epochs=2 --set model.blocks=1";
+    let runs = losses.map(|loss| format!("sasrec --set train.loss={loss}"));
+    let runs = [&runs[..], &[format!("tempo {options}"), "hstu --request-time".into()]].concat();
     for DeviceInfo { name, .. } in gpus() {
         let sandbox = Sandbox::with_log();
-        for loss in ["gbce", "bpr", "sampled-softmax", "softmax"] {
+        for (number, settings) in runs.iter().enumerate() {
             let [found, expected] = [&name, "cpu"].map(|device| {
-                let (run, settings) = (format!("{loss}-{}", &device[..3]), format!("train.loss={loss}"));
-                sandbox.json(&format!(
-                    "train ml-1m --model sasrec {QUICK} --set {settings} --device {device} --out {run}"
+                let run = format!("{number}-{}", &device[..3]);
+                let report = sandbox.json(&format!(
+                    "train ml-1m --model {settings} {QUICK} --device {device} --out {run}"
                 ));
                 let history = String::from_utf8(sandbox.read(&format!("{run}/history.csv"))).unwrap();
-                history.lines().last().unwrap().split(',').nth(1).unwrap().parse::<f64>().unwrap()
+                let loss = history.lines().last().unwrap().split(',').nth(1).unwrap();
+                (loss.parse::<f64>().unwrap(), report["test"]["full"]["mrr"].clone())
             });
-            assert!((found / expected - 1.0).abs() < 1e-3, "{loss}: {found} against {expected}");
+            assert!((found.0 / expected.0 - 1.0).abs() < 1e-3, "{settings}: {found:?} {expected:?}");
+            assert_near(&found.1, &expected.1);
         }
     }
 }

@@ -73,14 +73,17 @@ fn the_first_loss_of_a_run_is_its_formula() {
     let (positive, negative) = (SCORES[3], SCORES[4]);
     let softmax = SCORES.iter().map(|score| score.exp()).sum::<f64>().ln() - positive;
     let beta = 1.0 - 0.75 * (1.0 - 2.0 / 4.0);
-    for (loss, negatives, expected, tolerance) in [
-        (Loss::Bce, 2, softplus(-positive) + 2.0 * softplus(negative), 1e-5),
-        (Loss::Gbce, 2, beta * softplus(-positive) + 2.0 * softplus(negative), 1e-5),
-        (Loss::Bpr, 2, softplus(negative - positive), 1e-5),
-        (Loss::Softmax, 2, softmax, 1e-5),
-        (Loss::SampledSoftmax, 4096, softmax, 0.05),
+    for (loss, negatives, seen_negatives, expected, tolerance) in [
+        (Loss::Bce, 2, false, softplus(-positive) + 2.0 * softplus(negative), 1e-5),
+        (Loss::Gbce, 2, false, beta * softplus(-positive) + 2.0 * softplus(negative), 1e-5),
+        (Loss::Bpr, 2, false, softplus(negative - positive), 1e-5),
+        (Loss::Softmax, 2, false, softplus(negative - positive), 1e-5),
+        (Loss::Softmax, 2, true, softmax, 1e-5),
+        (Loss::SampledSoftmax, 4096, false, softplus(negative - positive), 0.05),
+        (Loss::SampledSoftmax, 4096, true, softmax, 0.05),
     ] {
-        let settings = TrainSettings { loss, negatives, epochs: 1, ..Default::default() };
+        let settings =
+            TrainSettings { loss, negatives, seen_negatives, epochs: 1, ..Default::default() };
         let trainer =
             Trainer::new(&Fixed::new(SCORES), Examples::new(histories.clone()), &stats, &settings);
         let found = trainer.unwrap().fit(&mut ()).unwrap().history[0].loss;
@@ -118,6 +121,7 @@ fn a_softmax_learns_the_next_items_shares_whatever_the_sampler() {
             loss,
             popularity,
             negatives: 2048,
+            seen_negatives: true,
             epochs: 300,
             learning_rate: 0.01,
             ..Default::default()
