@@ -12,12 +12,15 @@ pub fn handle(model: &Recommender, events: &[(&str, Timestamp)]) -> Result<Vec<S
     Ok(answer.items.into_iter().map(|next| next.item).collect())
 }
 
-/// Answers each line of item ids on standard input.
+/// Answers each line on standard input, such as `0111@2024-06-01 0121@2024-06-02T09:30`.
 pub fn main() -> Result<(), Error> {
     let model = Recommender::load("runs/shop/model.seqrec", &device_named("cpu")?)?;
     for line in stdin().lines() {
-        let (line, now) = (line?, std::time::SystemTime::now().into());
-        let events: Vec<_> = line.split_whitespace().map(|item| (item, now)).collect();
+        let (line, mut events) = (line?, Vec::new());
+        for event in line.split_whitespace() {
+            let (item, time) = event.rsplit_once('@').ok_or("expected ID@TIME")?;
+            events.push((item, time.parse()?));
+        }
         println!("{:?}", handle(&model, &events)?);
     }
     Ok(())

@@ -39,7 +39,7 @@ cp "$checkout/Cargo.lock" service/
 echo 'seqrec = { version = "0.1", default-features = false, features = ["cpu"] }' >> service/Cargo.toml
 from-git/bin/seqrec train "$checkout/examples/shop/export.csv" --user-col Shopper --keep Action=view,purchase --out runs/shop
 service=(--quiet --manifest-path service/Cargo.toml "${patches[@]}")
-echo 0111 0121 | cargo run --release "${service[@]}" | grep 0131
+echo 0111@2024-06-01 0121@2024-06-02T09:30 | cargo run --release "${service[@]}" | grep 0131
 cargo tree --prefix none "${service[@]}" > tree
 if grep -E '^(polars|clap|ureq|reqwest|hyper)' tree; then exit 1; fi
 echo "All three work."

@@ -34,7 +34,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   seqrec train demo
   seqrec train events.parquet --keep event=view,cart --refit
-  seqrec train newer.csv --from runs/events-sasrec-1/model.seqrec
+  seqrec train newer.csv --from runs/events-tempo-1/model.seqrec
   seqrec train beauty --model sasrec --set model.dim=64 --set train.epochs=50
   seqrec train steam --max-time 20m
   seqrec train steam --resume

@@ -22,8 +22,9 @@ fn histogram(title: &str, unit: &str, bars: &[Bar]) -> Option<String> {
 
 /// Audits `dataset` for the split and the window of `config`.
 pub fn of(dataset: &Dataset, config: &Config) -> Result<Audit> {
-    // A model with no window reads every event.
+    // With no window, or with all of them, every event is trained on.
     let max_len = config.get("model.max_len").and_then(|length| length.as_u64());
+    let max_len = max_len.filter(|_| !config.train.all_windows);
     let max_len = max_len.map_or(usize::MAX, |length| length as usize);
     Ok(Audit::of(dataset, config.split(dataset)?, max_len, SystemTime::now().into()))
 }

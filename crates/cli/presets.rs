@@ -12,7 +12,7 @@ static PRESETS: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DI
 pub fn resolve(overrides: &Overrides) -> Result<Config> {
     let defaults = Config::named_by(overrides)?;
     let Some(dataset) = defaults.data.dataset else { return Ok(defaults.with(overrides)?) };
-    let defaults = with_protocol(defaults, overrides)?;
+    let defaults = defaults.with(&overrides.only("model.request_time"))?;
     let name = format!("{dataset}/{}", defaults.model.name());
     let text = |ending| PRESETS.get_file(format!("{name}{ending}.toml"))?.contents_utf8();
     let own = defaults.model.reads_request_time().then(|| text("-request-time")).flatten();
@@ -20,19 +20,11 @@ pub fn resolve(overrides: &Overrides) -> Result<Config> {
     Ok(defaults.with(&Overrides::from_toml(preset)?)?.with(overrides)?)
 }
 
-/// `defaults`, told of the request time if `overrides` ask for that: other defaults depend on it.
-fn with_protocol(defaults: Config, overrides: &Overrides) -> Result<Config> {
-    Ok(defaults.with(&overrides.only("model.request_time"))?)
-}
-
 /// The same, once the events have been read.
 pub fn suit(overrides: &Overrides, dataset: &Dataset) -> Result<Config> {
-    match Config::named_by(overrides)? {
-        defaults if defaults.data.dataset.is_none() => {
-            Ok(Config::for_log(dataset, with_protocol(defaults, overrides)?.model)
-                .with(overrides)?)
-        }
-        _ => resolve(overrides),
+    match overrides.dataset()? {
+        None => Ok(Config::for_log_with(dataset, overrides)?),
+        Some(_) => resolve(overrides),
     }
 }
 

@@ -19,12 +19,14 @@ pub struct Reporter {
     shown_at: Instant,
     /// The phase under way, and when and at which step this process began it.
     pace: Option<(Phase, Instant, u64)>,
+    /// What follows each figure, to name an unusual protocol.
+    pub protocol: &'static str,
 }
 
 impl Reporter {
     pub fn new() -> Self {
         let on_terminal = io::stderr().is_terminal() && !ProgressBar::no_length().is_hidden();
-        Self { on_terminal, bar: None, shown_at: Instant::now(), pace: None }
+        Self { on_terminal, bar: None, shown_at: Instant::now(), pace: None, protocol: "" }
     }
 
     pub fn show(&mut self, progress: Progress) {
@@ -71,8 +73,9 @@ impl Reporter {
             Phase::Forward => "",
             Phase::Refit => "refit ",
         };
-        let score =
-            score.map_or(String::new(), |(label, score)| format!("  {label} NDCG@10 {score:.4}"));
+        let score = score.map_or(String::new(), |(label, score)| {
+            format!("  {label} NDCG@10 {score:.4}{}", self.protocol)
+        });
         // Early stopping may end the run sooner than the epoch cap.
         let left = self.pace.and_then(|(_, since, first)| {
             let per_step = since.elapsed().as_secs_f64() / (status.steps - first) as f64;

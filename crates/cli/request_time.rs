@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use seqrec::data::Dataset;
 use seqrec::models::Architecture;
 use seqrec::{Recommender, Timestamp};
 
@@ -37,4 +38,16 @@ impl AtArgs {
         note(format_args!("The request time is {time}."));
         Ok(Some(time))
     }
+}
+
+/// Refuses a time before the last event of any of `users`, before the first of them is answered.
+pub fn check_after(at: Option<Timestamp>, dataset: &Dataset, users: &[&str]) -> Result<()> {
+    let Some(at) = at else { return Ok(()) };
+    let last_events = users
+        .iter()
+        .filter_map(|&user| Some((dataset.history(dataset.users().get(user)?).last()?.time, user)));
+    if let Some((last, user)) = last_events.max() {
+        ensure!(at >= last, "--at is {at}, but user {user:?} has a later event, at {last}");
+    }
+    Ok(())
 }

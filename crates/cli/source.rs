@@ -47,11 +47,12 @@ impl SourceArgs {
             |path: &Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
         let (configs, data): (Vec<_>, Vec<_>) =
             self.sources.iter().cloned().partition(|path| is_config(path));
-        let mut overrides = match &configs[..] {
+        let in_file = match &configs[..] {
             [] => Overrides::default(),
             [config] => Overrides::read(config)?,
             _ => bail!("only one config can be given"),
         };
+        let mut overrides = Overrides::default();
         match dataset_named(&data)? {
             Some(dataset) => overrides.set_value("data.dataset", dataset.name()),
             None if data.is_empty() => {}
@@ -66,7 +67,7 @@ impl SourceArgs {
         self.set.iter().try_for_each(|assignment| overrides.set(assignment))?;
         self.split.iter().for_each(|split| overrides.set_value("eval.split", split.as_str()));
         format.add_to(&mut overrides);
-        Ok(overrides)
+        Ok(in_file.then(overrides))
     }
 }
 

@@ -63,11 +63,15 @@ fn each_loss_and_way_of_training_goes_as_on_the_cpu() {
                 let report = sandbox.json(&format!(
                     "train ml-1m --model {settings} {QUICK} --device {device} --out {run}"
                 ));
-                let history = String::from_utf8(sandbox.read(&format!("{run}/history.csv"))).unwrap();
+                let history =
+                    String::from_utf8(sandbox.read(&format!("{run}/history.csv"))).unwrap();
                 let loss = history.lines().last().unwrap().split(',').nth(1).unwrap();
                 (loss.parse::<f64>().unwrap(), report["test"]["full"]["mrr"].clone())
             });
-            assert!((found.0 / expected.0 - 1.0).abs() < 1e-3, "{settings}: {found:?} {expected:?}");
+            assert!(
+                (found.0 / expected.0 - 1.0).abs() < 1e-3,
+                "{settings}: {found:?} {expected:?}"
+            );
             assert_near(&found.1, &expected.1);
         }
     }

@@ -83,8 +83,29 @@ fn a_time_that_cannot_be_used_is_refused() {
     let ask = |run, at| format!("recommend {run}/model.seqrec --history 3@2024-05-01 --at {at}");
     sandbox.refuses(&ask("plain", "2024-06-01"), "not trained with --request-time");
     sandbox.refuses(&ask("told", "2024-04-01"), "is before the last event");
+    for command in ["recommend", "export"] {
+        let ask = format!("{command} told/model.seqrec --log events.csv --at 2017-08-01");
+        sandbox.refuses(&ask, "has a later event, at 2017-");
+    }
     sandbox.refuses(&ask("told", "soon"), "in --at");
     sandbox.refuses(&ask("told", "06/07/2024"), "--time-format");
     sandbox.refuses("train events.csv --resume --out plain --request-time", "model.request_time");
     sandbox.refuses("train events.csv --from plain/model.seqrec --request-time", "request_time");
+}
+
+#[test]
+fn progress_and_history_name_the_protocol_and_a_resume_keeps_to_it() {
+    let sandbox = waiting_log();
+    let train = |epochs, flags| {
+        sandbox.succeeds(&format!("train events.csv --set train.epochs={epochs} {flags}")).1
+    };
+    let notes = [train(1, ""), train(1, "--request-time")];
+    for (notes, (run, is_known)) in notes.iter().zip([(1, false), (2, true)]) {
+        let figure = notes.lines().find(|line| line.contains("NDCG@10")).unwrap();
+        assert_eq!(figure.contains("request time known"), is_known, "{notes}");
+        let history = sandbox.read(&format!("runs/events-tempo-{run}/history.csv"));
+        assert_eq!(String::from_utf8(history).unwrap().contains("request_time_known"), is_known);
+    }
+    assert!(train(2, "--resume").contains("events-tempo-1"));
+    assert!(train(2, "--resume --request-time").contains("events-tempo-2"));
 }

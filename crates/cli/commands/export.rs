@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::args::DataArgs;
 use crate::compute::ComputeArgs;
 use crate::output::{note, print, print_json, write_file};
-use crate::request_time::AtArgs;
+use crate::request_time::{AtArgs, check_after};
 use crate::source::FormatArgs;
 
 /// Rows of one Parquet row group.
@@ -63,6 +63,7 @@ pub fn run(args: &ExportArgs) -> Result<()> {
         match &histories {
             Some(dataset) => {
                 let at = args.at.resolve(&model, &args.format)?;
+                check_after(at, dataset, &Vec::from_iter(dataset.users().names()))?;
                 write("user-vectors.parquet", &|file| write_users(file, &model, dataset, at))?
             }
             None => note("A model holds no users: for their vectors, add --log."),

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use seqrec::data::{Dataset, UserId};
+use seqrec::models::Architecture;
 use seqrec::train::Ending;
 use seqrec::{
     Config, Device, DeviceError, Experiment, Overrides, Progress, Recommender, Report, RunFolder,
@@ -84,10 +85,14 @@ fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
         flag::register(signal, Arc::clone(&interrupt))?;
     }
     let folder = take_folder(&config)?;
+    if config.model.reads_request_time() {
+        reporter.protocol = " (request time known)";
+    }
     note(format_args!(
-        "{} {} on {} with {} thread(s), in {}",
+        "{} {}{} on {} with {} thread(s), in {}",
         if args.resume { "Resuming" } else { "Training" },
         config.model.name(),
+        reporter.protocol,
         describe(devices),
         rayon::current_num_threads(),
         folder.path().display()

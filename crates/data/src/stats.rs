@@ -20,6 +20,9 @@ pub struct TimeScales {
     pub longest_span: f64,
     /// The 90th percentile of the positive gaps between consecutive events.
     pub long_gap: f64,
+    /// The longest of those gaps. A stored model that does not read it may have 0.
+    #[serde(default)]
+    pub longest_gap: f64,
 }
 
 impl TrainingStats {
@@ -35,11 +38,14 @@ impl TrainingStats {
                 longest_span = longest_span.max(last.time.since(first.time));
             }
         }
-        let time_scales = if gaps.is_empty() {
-            let second = Timestamp::SECOND as f64;
-            TimeScales { longest_span: second, long_gap: second }
-        } else {
-            TimeScales { longest_span: longest_span as f64, long_gap: quantile(&mut gaps, 0.9) }
+        let second = Timestamp::SECOND as f64;
+        let time_scales = match gaps.iter().copied().max() {
+            None => TimeScales { longest_span: second, long_gap: second, longest_gap: second },
+            Some(longest_gap) => TimeScales {
+                longest_span: longest_span as f64,
+                long_gap: quantile(&mut gaps, 0.9),
+                longest_gap: longest_gap as f64,
+            },
         };
         Self { item_counts, time_scales }
     }

@@ -161,6 +161,7 @@ fn constants_come_from_real_events() {
     let stats = TrainingStats::fit(&[History::new(&long), with_pseudo], 6);
     assert_eq!(stats.item_counts, [2, 2, 1, 1, 1, 0]);
     assert_eq!(stats.time_scales.longest_span, 130e6);
+    assert_eq!(stats.time_scales.longest_gap, 100e6);
     // The positive gaps are 10, 20, 40 and 100, and the 90th percentile is 70% of the last step.
     assert!((stats.time_scales.long_gap - 82e6).abs() < 1e-3);
 }

@@ -81,7 +81,7 @@ impl<A: Architecture> ModelConfig<A> {
     fn build(&self, init: &mut Initializer) -> Result<A::Model, InvalidSetting> {
         self.settings.check()?;
         InvalidSetting::unless_in("the number of items", self.stats.items(), 1..)?;
-        let TimeScales { longest_span, long_gap } = self.stats.time_scales;
+        let TimeScales { longest_span, long_gap, .. } = self.stats.time_scales;
         InvalidSetting::unless_in("the longest span", longest_span, 1.0..=f64::MAX)?;
         InvalidSetting::unless_in("the long gap", long_gap, 1.0..=f64::MAX)?;
         Ok(self.settings.build(&self.stats, init))

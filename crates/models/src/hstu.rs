@@ -64,7 +64,11 @@ impl Architecture for HstuSettings {
         Hstu {
             input: ItemEmbedding::new(table, Some(max_len), TABLE_DEVIATION, dropout as f32, init),
             blocks: (0..blocks).map(|_| Block::new(&self.size, init)).collect(),
-            buckets: TimeBuckets::new(BUCKETS, |n| (BUCKET_WIDTH * n).exp(), stats),
+            buckets: TimeBuckets::new(
+                BUCKETS,
+                |n| (BUCKET_WIDTH * n).exp(),
+                stats.time_scales.longest_span,
+            ),
             temperature: self.temperature as f32,
             request_time: self.request_time,
             max_len,

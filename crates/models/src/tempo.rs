@@ -134,6 +134,7 @@ impl Architecture for TempoSettings {
 
     fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> Tempo {
         let table = [stats.items(), self.dim];
+        let buckets = |longest| TimeBuckets::new(BUCKETS, |n| (n / 2.0).exp2() - 1.0, longest);
         Tempo {
             items: init.normal(table, TABLE_DEVIATION),
             as_next: (!self.tied).then(|| init.normal(table, TABLE_DEVIATION / 10.0)),
@@ -143,7 +144,8 @@ impl Architecture for TempoSettings {
             mean: self.recent_mean.then(|| self.bias(1, 1.0, init)),
             blocks: (0..self.blocks).map(|_| self.block(init)).collect(),
             norm: LayerNorm::new(self.dim, init),
-            buckets: TimeBuckets::new(BUCKETS, |n| (n / 2.0).exp2() - 1.0, stats),
+            gap_buckets: buckets(stats.time_scales.longest_gap),
+            age_buckets: buckets(stats.time_scales.longest_span),
             dropout: self.dropout as f32,
             temperature: self.temperature as f32,
             max_len: self.max_len,
@@ -202,7 +204,9 @@ pub struct Tempo {
     blocks: Vec<Block>,
     norm: LayerNorm,
     #[module(skip)]
-    buckets: TimeBuckets,
+    gap_buckets: TimeBuckets,
+    #[module(skip)]
+    age_buckets: TimeBuckets,
     dropout: f32,
     temperature: f32,
     max_len: usize,
@@ -214,17 +218,15 @@ impl Tempo {
         let mut x = lookup(self.items.val(), batch.items.iter().map(|item| item.0).collect(), 1.0);
         let now = if self.waits.is_some() { &batch.request_times()[..] } else { batch.times() };
         if let Some(gaps) = &self.gaps {
-            let buckets = batch.gaps().into_iter().map(|gap| self.buckets.of(gap));
+            let buckets = batch.gaps().into_iter().map(|gap| self.gap_buckets.of(gap));
             x = add(x, lookup(gaps.val(), buckets.collect(), GAP_GAIN));
         }
         if let Some(waits) = &self.waits {
             let waited = now.iter().zip(batch.times()).map(|(now, &time)| now.since(time));
-            x = add(
-                x,
-                lookup(waits.val(), waited.map(|wait| self.buckets.of(wait)).collect(), 1.0),
-            );
+            let buckets = waited.map(|wait| self.gap_buckets.of(wait));
+            x = add(x, lookup(waits.val(), buckets.collect(), 1.0));
         }
-        let ages = self.gaps.as_ref().map(|_| self.buckets.of_ages(batch, now, &pass.segments));
+        let ages = self.gaps.as_ref().map(|_| self.age_buckets.of_ages(batch, now, &pass.segments));
         (dropout(self.input_norm.forward(x), pass.noise.per_event(self.dropout)), ages)
     }
 

@@ -326,3 +326,14 @@ fn a_model_nests_in_another_module_and_trains_with_burns_optimizer() {
         start.0["short_term.embedding.table"]
     );
 }
+
+#[test]
+fn tempo_reads_no_gap_vector_that_training_never_reached() {
+    // Daily events, so the history is far longer than any gap.
+    let training = retimed(&history(0, 200), |n, _| n as i64 * Timestamp::DAY);
+    let changes = json!({"request_time": true, "recent_mean": false, "blocks": 0});
+    let model = without_zeros(build("tempo", &changes, &training, &Device::flex()).1);
+    let with_gaps = |gap: i64| outputs(&model, &[&retimed(&training[..5], |n, _| n as i64 * gap)]);
+    assert_eq!(with_gaps(Timestamp::DAY), with_gaps(30 * Timestamp::DAY));
+    assert_ne!(with_gaps(Timestamp::DAY), with_gaps(Timestamp::DAY / 4));
+}

@@ -16,7 +16,7 @@ use self::sink::{Format, Sink, listed};
 use crate::args::{DataArgs, SeenArgs};
 use crate::compute::ComputeArgs;
 use crate::output::{note, write_file};
-use crate::request_time::AtArgs;
+use crate::request_time::{AtArgs, check_after};
 use crate::source::FormatArgs;
 
 /// Users are answered about this many at a time, so that output starts early and memory stays flat.
@@ -129,6 +129,7 @@ fn answer(
             .user
             .as_deref()
             .map_or_else(|| dataset.users().names().collect(), |user| vec![user]);
+        check_after(at, &dataset, &users)?;
         for users in users
             .chunks((ITEMS_AT_ONCE / args.k.get().min(model.items().len())).clamp(1, USERS_AT_ONCE))
         {

@@ -132,12 +132,15 @@ fn json_line(user: Option<&str>, answer: &Recommendations, titles: Titles) -> St
         seen_items: seqrec::SeenItems,
         unknown_items: &'a [String],
         popularity_fallback: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        request_time: Option<String>,
     }
 
     let &Recommendations { ref items, seen_items, ref unknown_items, popularity_fallback, .. } =
         answer;
-    let line =
-        Line { user, items: titled(items, titles), seen_items, unknown_items, popularity_fallback };
+    let (items, request_time) =
+        (titled(items, titles), answer.request_time.map(|time| time.to_string()));
+    let line = Line { user, items, seen_items, unknown_items, popularity_fallback, request_time };
     serde_json::to_string(&line).expect("plain data")
 }
 

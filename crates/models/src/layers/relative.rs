@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
-use seqrec_data::{Batch, Timestamp, TrainingStats};
+use seqrec_data::{Batch, Timestamp};
 use seqrec_kernels::{Attention, PairBuckets, Segments, lookup};
 
 /// Sorts durations into buckets. It holds where each but the first starts, in microseconds.
@@ -12,11 +12,11 @@ use seqrec_kernels::{Attention, PairBuckets, Segments, lookup};
 pub struct TimeBuckets(Arc<[i64]>);
 
 impl TimeBuckets {
-    /// `count` buckets, of which number `n` starts at `seconds(n)`. Those beyond the longest
-    /// training history would never be trained, so their durations go to the last one that is.
-    pub fn new(count: usize, seconds: impl Fn(f64) -> f64, stats: &TrainingStats) -> Self {
+    /// `count` buckets, of which number `n` starts at `seconds(n)`. Those beyond the `longest`
+    /// duration in training would never be trained, so their durations go to the last one that is.
+    pub fn new(count: usize, seconds: impl Fn(f64) -> f64, longest: f64) -> Self {
         let starts = (1..count).map(|n| (seconds(n as f64) * Timestamp::SECOND as f64).round());
-        let starts = starts.take_while(|&start| start <= stats.time_scales.longest_span);
+        let starts = starts.take_while(|&start| start <= longest);
         Self(starts.map(|start| start as i64).collect())
     }
 

@@ -128,13 +128,13 @@ impl Config {
     }
 
     /// Applies `overrides` in order, and checks the result. The dataset and the model stay. Another
-    /// loss brings the settings that suit it, unless `overrides` have those too.
+    /// loss or rule for seen items brings the settings that suit it, unless `overrides` have those.
     pub fn with(self, overrides: &Overrides) -> Result<Self, ConfigError> {
         let apply = |config: Self| {
             overrides.settings().try_fold(config, |config, (key, value)| config.set(key, value))
         };
-        let loss = apply(self.clone())?.train.loss;
-        let mut config = apply(self.with_loss(loss))?;
+        let Self { train, eval, .. } = apply(self.clone())?;
+        let mut config = apply(self.with_loss(train.loss).with_seen_items(eval.seen_items))?;
         // A stored config has to rerun its run from any folder.
         for path in config.paths() {
             *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone());

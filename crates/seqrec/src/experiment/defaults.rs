@@ -6,7 +6,7 @@ use seqrec_eval::{Ranking, SeenItems};
 use seqrec_models::ModelSettings;
 use seqrec_train::{Loss, TrainSettings};
 
-use super::{Config, DataSettings, Overrides, RunSettings, tempo_rules};
+use super::{Config, ConfigError, DataSettings, Overrides, RunSettings, tempo_rules};
 use crate::{Error, Recommender};
 
 /// From this share of repeated items on, excluding them would rule out too many right answers.
@@ -21,6 +21,18 @@ impl Config {
     /// The defaults for a model on a user's own events. They set the handling of seen items, the
     /// batch size and the dropout to suit them, and for `tempo` its size and its loss too.
     pub fn for_log(dataset: &Dataset, model: ModelSettings) -> Self {
+        Self::suited(dataset, model, &Overrides::default())
+    }
+
+    /// The same for the model that `overrides` name, with those on top. The other defaults follow
+    /// the sizes that they give.
+    pub fn for_log_with(dataset: &Dataset, overrides: &Overrides) -> Result<Self, ConfigError> {
+        let protocol = overrides.only("model.request_time");
+        let model = Self::named_by(overrides)?.with(&protocol)?.model;
+        Self::suited(dataset, model, overrides).with(overrides)
+    }
+
+    fn suited(dataset: &Dataset, model: ModelSettings, given: &Overrides) -> Self {
         let format =
             LogFormat { time_format: dataset.origin().time_format, ..LogFormat::default() };
         let data =
@@ -37,7 +49,7 @@ impl Config {
         let batch_size = (counts.users / STEPS_PER_EPOCH).next_power_of_two();
         config.train.batch_size = batch_size.clamp(16, config.train.batch_size);
         if let ModelSettings::Tempo(model) = &mut config.model {
-            tempo_rules::suit(dataset, model, &mut config.train);
+            tempo_rules::suit(dataset, given, model, &mut config.train);
             return config;
         }
         let is_sparse = counts.events < SPARSE_EVENTS * counts.users;
@@ -73,8 +85,18 @@ impl Config {
             (self.train.loss, self.train.negatives) = (loss, loss.usual_negatives());
             if loss.is_softmax() {
                 self.eval.choose_by = Ranking::Full;
+                self.train.seen_negatives = self.eval.seen_items == SeenItems::Include;
             }
         }
+        self
+    }
+
+    /// Seen items that a softmax hides would get untrained scores, so it hides none that compete.
+    pub(super) fn with_seen_items(mut self, rule: SeenItems) -> Self {
+        if rule != self.eval.seen_items && self.train.loss.is_softmax() {
+            self.train.seen_negatives = rule == SeenItems::Include;
+        }
+        self.eval.seen_items = rule;
         self
     }
 

@@ -113,7 +113,9 @@ impl Experiment<'_> {
             }
             return Ok(None);
         }
-        folder.iter().try_for_each(|folder| folder.write_history(&outcome.history))?;
+        folder.iter().try_for_each(|folder| {
+            folder.write_history(&outcome.history, &description.model.settings)
+        })?;
         let recommender = keeper.store(&outcome.model, outcome.best)?.expect("the forward phase");
         Ok(Some(Fitted { recommender, outcome, reverse_epochs }))
     }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use seqrec_models::archive::write_atomically;
+use seqrec_models::{Architecture, ModelSettings};
 use seqrec_train::{Checkpoint, EpochRecord, Identity, TrainError};
 
 use super::{Config, Overrides, Phase};
@@ -150,12 +151,17 @@ impl RunFolder {
         self.write(CONFIG, &config.to_toml())
     }
 
-    pub(super) fn write_history(&self, history: &[EpochRecord]) -> Result<(), TrainError> {
+    pub(super) fn write_history(
+        &self,
+        history: &[EpochRecord],
+        model: &ModelSettings,
+    ) -> Result<(), TrainError> {
         let rows = history.iter().map(|EpochRecord { epoch, loss, validation, seconds }| {
             let validation = validation.map_or(String::new(), |score| score.to_string());
             format!("{epoch},{loss},{validation},{seconds:.3}\n")
         });
-        let header = "epoch,loss,validation_ndcg@10,seconds\n".to_owned();
+        let protocol = if model.reads_request_time() { "_request_time_known" } else { "" };
+        let header = format!("epoch,loss,validation_ndcg@10{protocol},seconds\n");
         self.write("history.csv", &[header].into_iter().chain(rows).collect::<String>())
     }
 }

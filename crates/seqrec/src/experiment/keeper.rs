@@ -99,8 +99,8 @@ impl Supervisor<AnyModel> for Keeper<'_> {
 
     fn keep_checkpoint(&mut self, checkpoint: Checkpoint) -> Result<(), TrainError> {
         let Some(folder) = self.folder else { return Ok(()) };
-        if self.phase == Phase::Forward {
-            folder.write_history(checkpoint.history())?;
+        if let (Phase::Forward, Some(forward)) = (self.phase, &self.forward) {
+            folder.write_history(checkpoint.history(), &forward.description.model.settings)?;
         }
         checkpoint.write(&folder.checkpoint_path(self.phase), self.identity)
     }

@@ -13,6 +13,12 @@ use super::config::UNSET;
 const DATASET: &str = "data.dataset";
 const MODEL: &str = "model.name";
 
+/// Keys, and those whose defaults they decide.
+const LEADERS: [(&str, &[&str]); 2] = [
+    ("train.loss", &["train.negatives", "train.seen_negatives", "eval.choose_by"]),
+    ("eval.seen_items", &["train.seen_negatives"]),
+];
+
 /// Values for some of a config's keys. A later one wins.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overrides(Vec<(String, Value)>);
@@ -57,6 +63,18 @@ impl Overrides {
         self.0.push((key.to_owned(), value.into()));
     }
 
+    /// These, and then `later`. If that changes the loss or the rule for seen items, the values
+    /// that went with the earlier choice are dropped.
+    pub fn then(mut self, later: Self) -> Self {
+        for (leader, followers) in LEADERS {
+            if self.name(leader).zip(later.name(leader)).is_some_and(|(old, new)| old != new) {
+                self.0.retain(|(key, _)| !followers.contains(&key.as_str()));
+            }
+        }
+        self.0.extend(later.0);
+        self
+    }
+
     /// The model file that they continue from, if they name one.
     pub fn earlier_model(&self) -> Option<PathBuf> {
         self.name("run.from").filter(|path| path != UNSET).map(PathBuf::from)
@@ -65,6 +83,11 @@ impl Overrides {
     /// Their values for one key.
     pub fn only(&self, key: &str) -> Self {
         Self(self.0.iter().filter(|(known, _)| known == key).cloned().collect())
+    }
+
+    /// The last value of `key`, if that is a whole number.
+    pub(super) fn count(&self, key: &str) -> Option<usize> {
+        self.name(key)?.parse().ok()
     }
 
     fn name(&self, key: &str) -> Option<String> {

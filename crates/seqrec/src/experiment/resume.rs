@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use seqrec_models::Architecture;
+
 use super::{Config, Overrides, RunFolder};
 use crate::Error;
 
@@ -38,6 +40,9 @@ pub fn latest_run(
             && fresh.is_none_or(|fresh| fresh.data.log == run.data.log)
             && model.as_ref().is_none_or(|model| model.name() == run.model.name())
     });
+    // Leaving out `--request-time` contradicts no setting, yet it asks for the other protocol.
+    let protocol = fresh.map(|fresh| fresh.model.reads_request_time());
+    runs.sort_by_key(|(_, run)| protocol == Some(!run.model.reads_request_time()));
     let is_same = |run: &Config, other: &Config| {
         run.identity() == other.identity()
             && run.data.file == other.data.file
