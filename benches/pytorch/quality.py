@@ -76,7 +76,7 @@ def figure(value: float) -> str:
 
 
 def records(options: Namespace) -> None:
-    table("Test NDCG@10", "Data", "Model", "Request time", "Items", "Mean", "Seeds", "HR@10", "Validation", "Seconds")
+    table("Test NDCG@10", "Data", "Model", "Request time", "Items", "Mean", "Seeds", "HR@10", "Validation")
     plan = [record for record in RECORDS if record[0] in options.datasets]
     runs = [(data, [f"--model={model}", *more, f"--seed={n}"]) for data, model, more, seeds in plan for n in seeds]
     reports = train_all(runs, options)
@@ -86,7 +86,7 @@ def records(options: Namespace) -> None:
         mean, hits, validation = (figure(statistics.mean(map(measure, own))) for measure in measures)
         protocol = [own[0]["test"]["protocol"]["request_time_known"], own[0]["data"]["items"]]
         each = ", ".join(figure(ndcg(report)) for report in own)
-        row(data, f"`{model}`", *protocol, mean, each, hits, validation, statistics.mean(r["wall"] for r in own))
+        row(data, f"`{model}`", *protocol, mean, each, hits, validation)
 
 
 def ablations(options: Namespace) -> None:
@@ -124,10 +124,10 @@ def plain_log(dataset: str, options: Namespace) -> Path:
 
 
 def defaults(options: Namespace) -> None:
-    table("Test NDCG@10 from a plain CSV file", "Data", "Events", "Model", "Figure", "Seen items", "Epoch", "Seconds")
+    table("Test NDCG@10 from a plain CSV file", "Data", "Events", "Model", "Figure", "Seen items", "Epoch")
     logs = {data: plain_log(data, options) for data in [*options.datasets, "steam", "userbehavior"]}
     others = [["--model=sasrec"], ["--model=pop"]]
     runs = [(log, more) for data, log in logs.items() for more in [[], *others[: 2 * (data not in options.datasets)]]]
     for report in train_all(runs, options):
         cells = [f"`{report['model']}`", figure(ndcg(report)), report["test"]["protocol"]["seen_items"]]
-        row(report["dataset"], report["data"]["events"], *cells, report["best_epoch"], report["wall"])
+        row(report["dataset"], report["data"]["events"], *cells, report["best_epoch"])

@@ -73,8 +73,6 @@ class Run:
             self.weights = copy.deepcopy(self.model.lightning_model.state_dict())
 
     def take(self, epochs: int) -> None:
-        if self.epochs:
-            self.model.lightning_model.train()
         before = Clock.total
         self.model.fit_partial(self.validation.histories, epochs, epochs)
         self.epochs, self.seconds = self.epochs + epochs, self.seconds + Clock.total - before
