@@ -7,7 +7,7 @@ fn unknown_names_and_impossible_settings_are_refused_before_the_data_is_needed()
     let sandbox = Sandbox::empty();
     for (arguments, expected) in [
         ("train netflix", "unknown dataset `netflix`; the datasets are demo, steam"),
-        ("train steam --model bert", "unknown model `bert`; the models are tlstsrec"),
+        ("train steam --model bert", "unknown model `bert`; the models are tempo"),
         ("train steam --set train.epoch=3", "the nearest is `train.epochs`"),
         ("train steam --set dim=3", "the nearest is `model.dim`"),
         ("train steam --set train.dropout=0.1", "the nearest is `model.dropout`"),

@@ -60,7 +60,7 @@ fn the_audit_counts_events_as_unused_only_if_training_leaves_them_out() {
     sandbox.write("events.csv", csv(&Vec::from_iter(log)));
     for (model, is_cut) in [("tempo", false), ("sasrec", true)] {
         let (audit, _) = sandbox.succeeds(&format!("inspect events.csv --set model.name={model}"));
-        assert_eq!(audit.contains("model.max_len"), is_cut, "{audit}");
+        assert_eq!(audit.contains("last training window"), is_cut, "{audit}");
     }
 }
 

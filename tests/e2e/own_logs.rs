@@ -242,7 +242,7 @@ fn training_in_memory_gives_the_programs_model() {
     sandbox.succeeds("train events.csv --set train.epochs=2 --threads 1 --out run");
     let log = read_files(&[sandbox.path("events.csv")], &LogFormat::default()).unwrap();
     let dataset = log.into_dataset(&Filter::default()).unwrap();
-    let mut config = Config::for_log(&dataset, ModelSettings::named("sasrec").unwrap());
+    let mut config = Config::for_log(&dataset, ModelSettings::named("tempo").unwrap());
     config.train.epochs = 2;
     let experiment = Experiment::new(&config, &dataset, &device_named("cpu").unwrap());
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();

@@ -85,7 +85,7 @@ fn a_time_that_cannot_be_used_is_refused() {
     sandbox.refuses(&ask("told", "2024-04-01"), "is before the last event");
     for command in ["recommend", "export"] {
         let ask = format!("{command} told/model.seqrec --log events.csv --at 2017-08-01");
-        sandbox.refuses(&ask, "has a later event, at 2017-");
+        sandbox.refuses(&ask, "has a later event, at 2018-02-08");
     }
     sandbox.refuses(&ask("told", "soon"), "in --at");
     sandbox.refuses(&ask("told", "06/07/2024"), "--time-format");

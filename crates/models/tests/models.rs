@@ -136,7 +136,9 @@ fn only_a_model_that_says_so_reads_the_request_time() {
         // No training history is this long, and an untrained bucket is never read.
         assert_eq!(asked(&events, after(400)), asked(&events, after(9000)), "{settings:?}");
         // Training asks at the next event's time, just as a request does.
-        let trained = &outputs(&model, &[&events])[20 * 20..21 * 20];
+        let mut window = Batch::default();
+        window.push(&History::new(&events), 0..21);
+        let trained = &to_host(model.forward(&window)).unwrap()[20 * 20..];
         assert_eq!(asked(&events[..21], Some(events[21].time)), trained, "{settings:?}");
     }
 }

@@ -74,8 +74,8 @@ fn a_schedule_decay_and_clipping_train_as_burns_dense_adamw_does() {
         warmup_steps: 2,
         decay_epochs: 2,
         weight_decay: 3.0,
-        // Later gradients are shorter, so only some are clipped, and Adam does not undo that.
-        clip_norm: 0.9,
+        // Only some gradients are longer, and Adam does not undo that.
+        clip_norm: 0.245,
         ..Default::default()
     };
     let adam = |decay| {
