@@ -55,7 +55,7 @@ class Case:
         preset = self.preset(options)
         settings += (f"model.dim={self.dim}", f"model.max_len={self.length}", f"train.batch_size={self.batch}")
         settings += ("model.pseudo_items=0",) if self.model == "setsrec" else ()
-        settings += ("train.all_windows=false",)
+        settings += ("train.all_windows=false", "train.averaging=0")
         if self.dataset not in DATASETS:
             settings += (f"model.dropout={preset['model']['dropout']}", "data.min_events=1", "eval.choose_by=sampled")
             settings += tuple(f"train.{key}={preset['train'][key]}" for key in ("l2", "popularity"))

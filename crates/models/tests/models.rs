@@ -339,3 +339,20 @@ fn tempo_reads_no_gap_vector_that_training_never_reached() {
     assert_eq!(with_gaps(Timestamp::DAY), with_gaps(30 * Timestamp::DAY));
     assert_ne!(with_gaps(Timestamp::DAY), with_gaps(Timestamp::DAY / 4));
 }
+
+#[test]
+fn a_duration_is_in_the_last_bucket_that_starts_by_then() {
+    let mut rng = random(2, Purpose::Demo, [0, 0]);
+    for _ in 0..50 {
+        let (ratio, longest) = (rng.random_range(1.26..3f64), rng.random_range(5.0..36f64).exp());
+        let buckets = layers::TimeBuckets::new(60, |n| ratio.powf(n), longest);
+        let starts = (1..60).map(|n| (ratio.powf(n.into()) * 1e6).round());
+        let starts = Vec::from_iter(starts.filter(|&at| at <= longest).map(|at| at as i64));
+        let edges = starts.iter().flat_map(|&at| [at - 1, at, at + 1]);
+        let anywhere = (0..200).map(|_| rng.random::<i64>() >> rng.random_range(0..63));
+        for duration in edges.chain(anywhere).chain([i64::MIN, 0, i64::MAX]) {
+            let expected = starts.iter().filter(|&&start| start <= duration).count();
+            assert_eq!(buckets.of(duration) as usize, expected, "{duration} at {ratio}");
+        }
+    }
+}

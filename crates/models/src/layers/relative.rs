@@ -7,37 +7,48 @@ use burn::tensor::Tensor;
 use seqrec_data::{Batch, Timestamp};
 use seqrec_kernels::{Attention, PairBuckets, Segments, lookup};
 
-/// Sorts durations into buckets. It holds where each but the first starts, in microseconds.
+/// Sorts durations into buckets, without a search: every pair of events in a window needs one.
 #[derive(Clone, Debug)]
-pub struct TimeBuckets(Arc<[i64]>);
+pub struct TimeBuckets {
+    /// For each quarter of an octave, the bucket that it starts in and where the next one starts.
+    quarters: Arc<[(u32, i64); QUARTERS]>,
+}
+
+const QUARTERS: usize = 256;
+/// An `f64` without this many bits is its exponent and the first two bits of its fraction.
+const FINER_BITS: u32 = 50;
+const FIRST_QUARTER: u64 = 1f64.to_bits() >> FINER_BITS;
 
 impl TimeBuckets {
     /// `count` buckets, of which number `n` starts at `seconds(n)`. Those beyond the `longest`
     /// duration in training would never be trained, so their durations go to the last one that is.
+    ///
+    /// # Panics
+    /// Unless each bucket starts at least a quarter later than the one before.
     pub fn new(count: usize, seconds: impl Fn(f64) -> f64, longest: f64) -> Self {
         let starts = (1..count).map(|n| (seconds(n as f64) * Timestamp::SECOND as f64).round());
-        let starts = starts.take_while(|&start| start <= longest);
-        Self(starts.map(|start| start as i64).collect())
+        let starts = Vec::from_iter(starts.take_while(|&start| start <= longest));
+        assert!(starts.is_sorted_by(|a, b| 1.25 * a <= *b), "the buckets are too narrow");
+        let quarters = std::array::from_fn(|quarter| {
+            let least = f64::from_bits((FIRST_QUARTER + quarter as u64) << FINER_BITS);
+            let bucket = starts.partition_point(|&start| start <= least);
+            (bucket as u32, starts.get(bucket).map_or(i64::MAX, |&next| next as i64))
+        });
+        Self { quarters: Arc::new(quarters) }
     }
 
     /// The bucket of a duration in microseconds.
     pub fn of(&self, duration: i64) -> u32 {
-        self.0.partition_point(|&start| start <= duration) as u32
+        let duration = duration.clamp(1, i64::MAX - 1);
+        let quarter = ((duration as f64).to_bits() >> FINER_BITS) - FIRST_QUARTER;
+        let (bucket, next) = self.quarters[quarter as usize];
+        bucket + u32::from(duration >= next)
     }
 
     /// The bucket of each key's age at each query's time in `now`.
     pub fn of_ages(&self, batch: &Batch, now: &[Timestamp], segments: &Segments) -> PairBuckets {
-        let (times, mut bucket, mut span) = (batch.times(), 0, 0..0);
-        PairBuckets::new(segments, |query, key| {
-            let age = now[query].since(times[key]);
-            // Most keys are in the bucket of the key before.
-            if !span.contains(&age) {
-                bucket = self.of(age) as usize;
-                let start = bucket.checked_sub(1).map_or(i64::MIN, |before| self.0[before]);
-                span = start..self.0.get(bucket).copied().unwrap_or(i64::MAX);
-            }
-            bucket as u32
-        })
+        let times = batch.times();
+        PairBuckets::new(segments, |query, key| self.of(now[query].since(times[key])))
     }
 }
 
