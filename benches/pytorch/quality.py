@@ -34,8 +34,8 @@ RECORDS = [
 ]
 
 SHORTENED = {
-    "beauty": ["train.epochs=14", "train.negatives=1024"],
-    "ml-1m": ["train.epochs=8", "train.negatives=256", "train.batch_size=64", "model.dim=64", "model.max_len=50"],
+    "beauty": ["train.epochs=10", "train.negatives=1024"],
+    "ml-1m": ["train.epochs=6", "train.negatives=256", "train.batch_size=64", "model.dim=64", "model.max_len=50"],
 }
 ABLATIONS = {
     "All of it": [],
@@ -94,7 +94,7 @@ def ablations(options: Namespace) -> None:
     changes = {name: dict.fromkeys(options.datasets, settings) for name, settings in ABLATIONS.items()}
     changes["Another depth"] = OTHER_DEPTH
     runs = [
-        (data, ["--model=tempo", "--no-test", *SHORTENED[data], *change[data]])
+        (data, ["--model=tempo", "--no-test", "train.validate_every=10", *SHORTENED[data], *change[data]])
         for change in changes.values()
         for data in options.datasets
     ]

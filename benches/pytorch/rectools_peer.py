@@ -21,7 +21,7 @@ from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
 # As shares of the limit: a trial, the training between validations, and the wait for a better score.
-TRIAL, BETWEEN, PATIENCE = 1 / 20, 1 / 30, 1 / 8
+TRIAL, BETWEEN, PATIENCE = 1 / 20, 1 / 20, 1 / 8
 
 
 class Clock(Callback):
