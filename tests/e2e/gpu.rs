@@ -148,8 +148,10 @@ fn kernels_at_least_halve_the_launches_and_steps_read_nothing_back() {
         let rows = |more| {
             let small =
                 "--users 48 --items 20 --length 6 --events 900 --batch-size 6 --preset demo";
-            let report = sandbox
-                .json(&format!("bench --device {name} --model {models} {small} --time 0 {more}"));
+            // Averaging reads the weights eight times an epoch, which here is every step.
+            let more = format!("--time 0 --set train.averaging=0 {more}");
+            let report =
+                sandbox.json(&format!("bench --device {name} --model {models} {small} {more}"));
             report["results"].as_array().unwrap().clone()
         };
         for (tuned, plain) in rows("").iter().zip(&rows("--plain")) {
