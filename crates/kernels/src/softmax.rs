@@ -182,9 +182,10 @@ impl Op for SoftmaxLoss {
         let mut by_block = vec![Vec::new(); queries.rows.div_ceil(EVENTS)];
         for each in &self.hidden {
             let events = each.within(&(0..queries.rows));
-            for block in events.start / EVENTS..events.end.div_ceil(EVENTS) {
+            let touched = by_block[..events.end.div_ceil(EVENTS)].iter_mut().enumerate();
+            for (block, hidden) in touched.skip(events.start / EVENTS) {
                 let lanes = each.within(&(block * EVENTS..(block + 1) * EVENTS));
-                by_block[block].push((each.candidate as usize, lanes));
+                hidden.push((each.candidate as usize, lanes));
             }
         }
 
