@@ -15,12 +15,12 @@ pub(crate) fn run<O: Op>(op: O, inputs: Vec<Tensor<2>>) -> Tensor<2> {
         let (output, saved) = dispatch(Forward(&op, matrices));
         (output, move |grad| dispatch(Reverse(&op, &saved, grad)))
     };
-    if !tape::is_recording() {
+    if !tape::is_recording::<Matrix>() {
         return bridge::run::<Flex, _>(inputs, forward);
     }
     let inputs: Vec<Matrix> = inputs.into_iter().map(matrix_of).collect();
     let (output, reverse) = forward(&inputs);
-    tape::record(&inputs, &output, Box::new(reverse));
+    tape::record(&inputs, &output, Box::new(move |grad, _| reverse(grad)));
     bridge::untracked::<Flex>(output)
 }
 

@@ -31,8 +31,12 @@ pub(crate) trait Op: gpu::Kernel + Send + Sync + 'static {
             return crate::flex::run(self, inputs);
         }
         #[cfg(feature = "gpu")]
-        if self.is_covered() && inputs.iter().all(gpu::has_kernel) {
-            return gpu::run(self, inputs);
+        if inputs.iter().all(gpu::has_kernel) {
+            return if self.is_covered() {
+                gpu::run(self, inputs)
+            } else {
+                gpu::run_plain(self, inputs)
+            };
         }
         self.plain(&inputs)
     }

@@ -17,10 +17,16 @@ pub struct ResidentParameter<'a> {
     pub by_rows: bool,
 }
 
+/// A `[1, 1]` loss, and the gradient of each parameter that it depends on.
+pub type LossAndGradients = (Tensor<2>, Vec<Option<Tensor<2>>>);
+
 /// Parameters with their moments, which Adam updates in place.
 pub trait ResidentAdam: Send + Sync {
     /// The parameter at `place`. This is no copy: the next step changes it.
     fn weights(&self, place: usize) -> Tensor<2>;
+
+    /// As [`crate::on_tape`], on this device and without waiting for it.
+    fn on_tape(&self, leaves: &[Tensor<2>], compute: &dyn Fn() -> Tensor<2>) -> LossAndGradients;
 
     /// Takes step number `step`, from 1, and does not wait for it. A parameter that is updated by
     /// rows has a gradient for `rows`, which are ascending and distinct. All others count as zero.

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use burn::tensor::Tensor;
 
-use crate::lookup::RowMix;
+use crate::lookup::{RowMix, lookup};
 use crate::op::Op;
 
 /// The weight `offset + amplitude * cos(2 pi z / width)` of a row at distance `z`.
@@ -38,18 +38,40 @@ pub enum Window {
 /// - table: `[bins, dim]`
 /// - output: `[positions, dim]`
 pub fn window_embedding(table: Tensor<2>, positions: &[f64], window: Window) -> Tensor<2> {
-    window.weigh(positions, table.dims()[0]).run(vec![table])
+    let bins = table.dims()[0];
+    let Window::Cosine { shape, width } = window else {
+        let nearest = positions.iter().map(|x| (x.round() as u32).min(bins as u32 - 1));
+        return lookup(table, nearest.collect(), 1.0);
+    };
+    let window = Cosine { shape, width, bins };
+    #[cfg(feature = "gpu")]
+    if !positions.is_empty() && crate::gpu::has_kernel(&table) {
+        return crate::gpu::run(crate::gpu::Windows::new(window, positions), vec![table]);
+    }
+    window.weigh(positions).run(vec![table])
 }
 
-impl Window {
-    fn weigh(self, positions: &[f64], bins: usize) -> RowMix {
-        let Self::Cosine { shape, width } = self else {
-            let first_rows = positions.iter().map(|x| (x.round() as u32).min(bins as u32 - 1));
-            let weights = vec![1.0; positions.len()];
-            return RowMix { first_rows: first_rows.collect(), weights, taps: 1 };
-        };
+/// [`Window::Cosine`] on a table of `bins` rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Cosine {
+    pub shape: WindowShape,
+    pub width: usize,
+    pub bins: usize,
+}
+
+impl Cosine {
+    /// The number of rows that are read for a position.
+    pub fn taps(self) -> usize {
+        self.bins.min(self.width + 1)
+    }
+
+    pub fn first_row(self, x: f64) -> usize {
+        ((x - self.width as f64 / 2.0).ceil() as usize).min(self.bins - self.taps())
+    }
+
+    fn weigh(self, positions: &[f64]) -> RowMix {
+        let (Self { shape, width, .. }, taps) = (self, self.taps());
         let (half, frequency) = (width as f64 / 2.0, TAU / width as f64);
-        let taps = bins.min(width + 1);
         // By the angle-difference rule, a position needs one sine and cosine, not one for each row.
         let turns = (0..taps).map(|tap| (frequency * tap as f64).sin_cos());
         let (sines, cosines): (Vec<f32>, Vec<f32>) =
@@ -59,7 +81,7 @@ impl Window {
         // Tied and clipped times repeat their position.
         for repeats in positions.chunk_by(f64::eq) {
             let (x, start) = (repeats[0], weights.len());
-            let first = ((x - half).ceil() as usize).min(bins - taps);
+            let first = self.first_row(x);
             let (sin, cos) = (frequency * (x - first as f64)).sin_cos();
             let [sin, cos] = [sin, cos].map(|part| (shape.amplitude * part) as f32);
             let turns = sines.iter().zip(&cosines);

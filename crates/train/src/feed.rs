@@ -6,7 +6,7 @@ use std::thread::Scope;
 use crate::batcher::{Batcher, Order, Piece, Sharing};
 
 /// More threads than this would only wait for the one that launches the kernels.
-const MOST_MAKERS: usize = 4;
+const MOST_MAKERS: usize = 8;
 
 pub(crate) enum Feed<'scope> {
     /// The CPU makes a batch with the threads that then train on it.

@@ -4,7 +4,7 @@ use burn::module::{ModuleVisitor, Param};
 use burn::tensor::{Gradients, Tensor, TensorData};
 use seqrec_data::{Batch, ItemId};
 use seqrec_kernels::{
-    Candidates, Hidden, add, binary_cross_entropy, constant, lookup, pair_scores,
+    Candidates, Hidden, LossAndGradients, add, binary_cross_entropy, constant, lookup, pair_scores,
     softmax_cross_entropy,
 };
 use seqrec_models::Model;
@@ -126,11 +126,7 @@ impl Loss {
     }
 
     /// A piece's loss and each parameter's gradient, in the order of [`seqrec_models::parameters`].
-    pub(crate) fn with_gradients(
-        self,
-        model: impl Model,
-        piece: &Piece,
-    ) -> (Tensor<2>, Vec<Option<Tensor<2>>>) {
+    pub(crate) fn with_gradients(self, model: impl Model, piece: &Piece) -> LossAndGradients {
         struct Taker(Gradients, Vec<Option<Tensor<2>>>);
 
         impl ModuleVisitor for Taker {

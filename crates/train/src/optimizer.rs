@@ -28,7 +28,7 @@ pub(crate) struct Optimizer<M> {
     pub adam: Adam,
     /// The longest gradient, if there is a limit.
     pub clip_norm: Option<f64>,
-    /// Whether gradients on the CPU can come from a tape.
+    /// Whether gradients can come from a tape.
     pub suits_a_tape: bool,
     slots: Vec<Slot>,
 }

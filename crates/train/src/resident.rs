@@ -47,8 +47,13 @@ impl Resident {
             let weights = self.adam.weights(place);
             if is_table { lookup(weights, piece.rows.clone(), 1.0) } else { weights }
         });
-        let model = optimizer.model_with(&parameters.collect::<Vec<_>>());
-        let (loss, mut gradients) = loss.with_gradients(model, piece);
+        let parameters: Vec<_> = parameters.collect();
+        let model = optimizer.model_with(&parameters);
+        let (loss, mut gradients) = if optimizer.suits_a_tape {
+            self.adam.on_tape(&parameters, &|| loss.of_piece(&model, piece))
+        } else {
+            loss.with_gradients(model, piece)
+        };
         optimizer.clip_norm.into_iter().for_each(|norm| clip_on_device(&mut gradients, norm));
         self.adam.step(&optimizer.adam, step, &piece.rows, gradients);
         self.unread.push(loss);

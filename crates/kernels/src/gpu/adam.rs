@@ -5,14 +5,12 @@ use cubecl::prelude::*;
 
 use super::matrix::{Buffer, Gpu, Input, Matrix, UNITS, launch, unit};
 use super::search::find;
+use crate::resident::LossAndGradients;
 use crate::schedule::{BETA1, BETA2};
 use crate::{Adam, AdamState, DeviceError, ResidentAdam, ResidentParameter, all_to_host};
 
 const FIRST_GAIN: f32 = (1.0 - BETA1) as f32;
 const SECOND_GAIN: f32 = (1.0 - BETA2) as f32;
-
-/// Each gradient is a binding, and adapters allow few.
-const MOST_GRADIENTS: usize = 24;
 
 #[derive(CubeType, CubeLaunch)]
 struct State {
@@ -100,13 +98,12 @@ impl Slot {
 
 impl Group {
     fn new(gpu: &Gpu, members: &[(usize, &ResidentParameter)]) -> Self {
-        let alignment = (gpu.client.properties().memory.alignment as usize).div_ceil(4);
         let (mut arrays, mut starts) = ([(); 3].map(|()| Vec::new()), Vec::new());
         for (_, ResidentParameter { state, .. }) in members {
             starts.push(arrays[0].len());
             for (all, own) in arrays.iter_mut().zip([&state.weights, &state.first, &state.second]) {
                 all.extend_from_slice(own);
-                all.resize(all.len().next_multiple_of(alignment), 0.0);
+                all.resize(all.len().next_multiple_of(gpu.alignment()), 0.0);
             }
         }
         let dims = [1, arrays[0].len()];
@@ -125,8 +122,8 @@ struct OnGpu {
     groups: Vec<Group>,
     /// By place.
     weights: Vec<Tensor<2>>,
-    /// Stands for the gradient of a parameter that has none.
-    absent: Buffer,
+    /// The number 1. With no rows, it stands for the gradient of a parameter that has none.
+    one: Buffer,
 }
 
 pub(crate) fn resident_adam(
@@ -143,7 +140,7 @@ pub(crate) fn resident_adam(
     let mut slots: Vec<_> = groups.iter().flat_map(|group| &group.slots).collect();
     slots.sort_by_key(|slot| slot.place);
     let weights = slots.iter().map(|slot| slot.weights.clone().into_tensor()).collect();
-    Some(Box::new(OnGpu { absent: gpu.upload(vec![0.0f32]), gpu, groups, weights }))
+    Some(Box::new(OnGpu { one: gpu.upload(vec![1.0f32]), gpu, groups, weights }))
 }
 
 impl ResidentAdam for OnGpu {
@@ -151,11 +148,15 @@ impl ResidentAdam for OnGpu {
         self.weights[place].clone()
     }
 
+    fn on_tape(&self, leaves: &[Tensor<2>], compute: &dyn Fn() -> Tensor<2>) -> LossAndGradients {
+        super::tape::on_tape(leaves, self.gpu.matrix(self.one.clone(), [1, 1]), compute)
+    }
+
     fn step(&mut self, adam: &Adam, step: u32, rows: &[u32], gradients: Vec<Option<Tensor<2>>>) {
         let (gpu, size) = (&self.gpu, adam.size(step, false));
         let gradients: Vec<_> = gradients.into_iter().map(|grad| grad.map(Matrix::of)).collect();
         let gradient = |slot: &Slot| {
-            let absent = || gpu.matrix(self.absent.clone(), [0, slot.weights.dims[1]]);
+            let absent = || gpu.matrix(self.one.clone(), [0, slot.weights.dims[1]]);
             let values = gradients[slot.place].clone().unwrap_or_else(absent);
             GradientLaunch::new(
                 values.input(),
@@ -164,8 +165,7 @@ impl ResidentAdam for OnGpu {
                 adam.size(step, slot.decays).kept,
             )
         };
-        let bindings = gpu.client.properties().hardware.max_bindings as usize;
-        let at_once = bindings.saturating_sub(4).clamp(1, MOST_GRADIENTS);
+        let at_once = gpu.buffers_at_once();
 
         for group in &self.groups {
             for slots in group.slots.chunks(at_once) {

@@ -6,18 +6,21 @@
 
 use cubecl::prelude::*;
 
-use super::Kernel;
 use super::bias;
 use super::dropout::Mask;
-use super::matrix::{Buffer, Input, LANES, Matrix, UNITS, launch, unit};
+use super::gradient::{Gradient, whole};
+use super::matrix::{Buffer, Four, Input, LANES, Matrix, UNITS, launch, unit};
 use super::segments::{Bounds, Runs, RunsOnGpu, SegmentsOnGpu};
 use super::silu::{sigmoid, silu_slope};
-use super::sums::{group_max, group_sum};
+use super::sums::{Softmax, group_sum};
+use super::{Kernel, Known};
 use crate::Attention;
 use crate::attention::AttentionOp;
 
 /// One more than a tile's side, so that a column's values lie in different banks.
 const PITCH: usize = LANES + 1;
+/// How many of a head's columns are in shared memory at a time: four for each unit of a group.
+const COLUMNS: usize = 4 * LANES;
 const DRAWS_PER_HEAD: usize = Attention::MAX_LENGTH;
 
 /// What all units of a launch share.
@@ -96,8 +99,9 @@ fn pair(layout: &Layout, tile: usize) -> Pair {
 
 #[derive(CubeType)]
 struct Scratch {
-    left: Shared<[f32]>,
-    right: Shared<[f32]>,
+    left: Shared<[Four]>,
+    right: Shared<[Four]>,
+    weights: Shared<[f32]>,
     buckets: Shared<[u32]>,
 }
 
@@ -106,8 +110,20 @@ fn scratch() -> Scratch {
     Scratch {
         left: Shared::new_slice(comptime!(LANES * PITCH)),
         right: Shared::new_slice(comptime!(LANES * PITCH)),
+        weights: Shared::new_slice(UNITS),
         buckets: Shared::new_slice(UNITS),
     }
+}
+
+/// A row's four values from `col` on, or zero from `end` on.
+#[cube]
+fn four(input: &Input, row: usize, col: usize, end: usize) -> Four {
+    let mut values = Four::new(0.0f32);
+    #[unroll]
+    for n in 0..4usize {
+        values.insert(n, select(col + n < end, input.at_or_zero(row, col + n), 0.0));
+    }
+    values
 }
 
 /// `left[row] . (right[key] + table[bucket])` in the pair's head. Every unit must call it.
@@ -121,25 +137,25 @@ fn dot(
     scratch: &mut Scratch,
 ) -> f32 {
     let (group, lane) = (UNIT_POS as usize / LANES, UNIT_POS as usize % LANES);
-    let mut sum = 0.0f32;
-    for start in range_stepped(0, layout.width, LANES) {
-        let col = pair.head * layout.width + start;
+    let mut sums = Four::new(0.0f32);
+    for start in range_stepped(0, layout.width, COLUMNS) {
+        let (col, end) = (pair.head * layout.width + start, (pair.head + 1) * layout.width);
         if pair.is_needed {
-            scratch.left[group * PITCH + lane] = left.at_or_zero(pair.row, col + lane);
-            scratch.right[group * PITCH + lane] =
-                right.at_or_zero(pair.first_key + group, col + lane);
+            let (at, own) = (group * PITCH + lane, col + 4 * lane);
+            scratch.left[at] = four(left, pair.row, own, end);
+            scratch.right[at] = four(right, pair.first_key + group, own, end);
         }
         sync_cube();
-        for n in 0..select(pair.is_visible, min(layout.width - start, LANES), 0) {
-            let mut value = scratch.right[lane * PITCH + n];
+        for n in 0..select(pair.is_visible, min((end - col).div_ceil(4), LANES), 0) {
+            let mut values = scratch.right[lane * PITCH + n];
             if comptime!(layout.has_intervals) {
-                value += table.at(pair.bucket, col + n);
+                values += four(table, pair.bucket, col + 4 * n, end);
             }
-            sum += scratch.left[group * PITCH + n] * value;
+            sums = fma(scratch.left[group * PITCH + n], values, sums);
         }
         sync_cube();
     }
-    sum
+    sums.extract(0usize) + sums.extract(1usize) + sums.extract(2usize) + sums.extract(3usize)
 }
 
 /// Adds `weight * (right[key] + table[bucket])` over a tile's keys to the row of `output`, which
@@ -157,31 +173,43 @@ fn mix(
     output: &mut [f32],
 ) {
     let (group, lane) = (UNIT_POS as usize / LANES, UNIT_POS as usize % LANES);
-    scratch.left[UNIT_POS as usize] = weight;
+    scratch.weights[UNIT_POS as usize] = weight;
     scratch.buckets[UNIT_POS as usize] = pair.bucket as u32;
-    sync_cube();
     let first = max(layout.bounds.first(pair.row), pair.first_key);
-    let end = min(pair.row + 1, pair.first_key + LANES);
-    if pair.is_real && (tile == 0 || first < end) {
-        let leftmost = pair.head * layout.width;
-        for col in range_stepped(leftmost + lane, leftmost + layout.width, LANES) {
-            let at = pair.row * right.cols + col;
-            let mut sum = 0.0f32;
-            if tile > 0 {
-                sum = output[at];
+    let last = min(pair.row + 1, pair.first_key + LANES);
+    for start in range_stepped(0, layout.width, COLUMNS) {
+        let col = pair.head * layout.width + start + 4 * lane;
+        let (at, end) = (pair.row * right.cols + col, (pair.head + 1) * layout.width);
+        let is_written = pair.is_real && col < end && (tile == 0 || first < last);
+        let mut sums = Four::new(0.0f32);
+        if is_written && tile > 0 {
+            #[unroll]
+            for n in 0..4usize {
+                sums.insert(n, output[at + min(n, end - col - 1)]);
             }
-            for key in first..end {
-                let place = group * LANES + key - pair.first_key;
-                let mut value = right.at(key, col);
-                if comptime!(layout.has_intervals) {
-                    value += table.at(scratch.buckets[place] as usize, col);
-                }
-                sum += scratch.left[place] * value;
-            }
-            output[at] = sum;
         }
+        if pair.is_needed {
+            scratch.right[group * PITCH + lane] = four(right, pair.first_key + group, col, end);
+        }
+        sync_cube();
+        if is_written {
+            for key in first..last {
+                let mut values = scratch.right[(key - pair.first_key) * PITCH + lane];
+                let place = group * LANES + key - pair.first_key;
+                if comptime!(layout.has_intervals) {
+                    values += four(table, scratch.buckets[place] as usize, col, end);
+                }
+                sums = fma(Four::new(scratch.weights[place]), values, sums);
+            }
+            #[unroll]
+            for n in 0..4usize {
+                if col + n < end {
+                    output[at + n] = sums.extract(n);
+                }
+            }
+        }
+        sync_cube();
     }
-    sync_cube();
 }
 
 /// `weights` gets each pair's attention weight before dropout or, under SiLU, its logit. Adapters
@@ -199,7 +227,7 @@ fn forward_kernel(
     output: &mut [f32],
 ) {
     let mut scratch = scratch();
-    let mut largest = f32::new(-1e30f32);
+    let mut softmax = Softmax::empty();
     for tile in 0..layout.tiles {
         let pair = pair(layout, tile);
         let mut logit = layout.scale * dot(layout, &pair, queries, keys, first_table, &mut scratch);
@@ -211,19 +239,11 @@ fn forward_kernel(
                 logit += second_table.at(pair.distance, pair.head);
             }
             weights[pair.at] = logit;
-            largest = max(largest, logit);
+            softmax.include(logit);
         }
     }
-    let mut sum = 0.0f32;
     if comptime!(!layout.has_silu) {
-        largest = group_max(&mut scratch.left, largest);
-        for tile in 0..layout.tiles {
-            let pair = pair(layout, tile);
-            if pair.is_visible {
-                sum += f32::exp(weights[pair.at] - largest);
-            }
-        }
-        sum = group_sum(&mut scratch.left, sum);
+        softmax.join_group(&mut scratch.weights);
     }
     for tile in 0..layout.tiles {
         let pair = pair(layout, tile);
@@ -232,7 +252,7 @@ fn forward_kernel(
             if comptime!(layout.has_silu) {
                 weight = layout.factor * weights[pair.at] * sigmoid(weights[pair.at]);
             } else {
-                weight = f32::exp(weights[pair.at] - largest) / sum;
+                weight = softmax.share(weights[pair.at]);
                 weights[pair.at] = weight;
             }
         }
@@ -273,7 +293,7 @@ fn queries_backward_kernel(
             }
         }
     }
-    let mean = group_sum(&mut scratch.left, mean);
+    let mean = group_sum(&mut scratch.weights, mean);
     for tile in 0..layout.tiles {
         let pair = pair(layout, tile);
         let mut of_logit = 0.0f32;
@@ -298,13 +318,14 @@ fn keys_backward_kernel(
 ) {
     let (key, col) = (unit() / grad.cols, unit() % grad.cols);
     if key < grad.rows {
-        let place = key - bounds.first(key);
+        let first = bounds.first(key);
+        let mut at = bounds.first_pair(key, col / width) + key - first;
         let mut of_key = 0.0f32;
         let mut of_value = 0.0f32;
         for row in key..bounds.end(key) {
-            let at = 2 * (bounds.first_pair(row, col / width) + place);
-            of_key += pairs[at] * queries.at(row, col);
-            of_value += pairs[at + 1] * grad.at(row, col);
+            of_key += pairs[2 * at] * queries.at(row, col);
+            of_value += pairs[2 * at + 1] * grad.at(row, col);
+            at += row + 1 - first;
         }
         of_keys[unit()] = of_key;
         of_values[unit()] = of_value;
@@ -376,7 +397,7 @@ impl Kernel for AttentionOp {
         (output, kept)
     }
 
-    fn launch_backward(&self, kept: Kept, grad: Matrix) -> Vec<Matrix> {
+    fn launch_backward(&self, kept: Kept, grad: Matrix, _: Known) -> Vec<Gradient> {
         let (gpu, heads, [events, dim]) = (&grad.gpu, self.heads, grad.dims);
         let pairs = gpu.buffer(2 * heads * kept.segments.pairs);
         let mut grads = Vec::from([grad.dims; 3].map(|dims| gpu.empty(dims)));
@@ -423,6 +444,6 @@ impl Kernel for AttentionOp {
             let table = &kept.inputs[self.distance_input()];
             grads.push(bias::distance_sums(table, &kept.segments, events, &pairs, unscale));
         }
-        grads
+        whole(grads)
     }
 }

@@ -2,8 +2,9 @@
 
 use cubecl::prelude::*;
 
-use super::Kernel;
+use super::gradient::{Gradient, whole};
 use super::matrix::{Input, Matrix, UNITS, launch, unit};
+use super::{Kernel, Known};
 use crate::dropout::{DropOp, Dropout, ResidualOp};
 
 /// A [`crate::dropout::Mask`] inside a kernel. At rate 0 no hash is under the threshold.
@@ -44,12 +45,19 @@ fn add_dropped_kernel(x: &Input, branch: &Input, mask: &Mask, output: &mut [f32]
 }
 
 /// `x + Drop(branch)`.
-fn add_dropped(x: &Matrix, branch: &Matrix, dropout: Dropout) -> Matrix {
+pub(super) fn add_dropped(x: &Matrix, branch: &Matrix, dropout: Dropout) -> Matrix {
     let (gpu, mask) = (&branch.gpu, dropout.mask_at(0, branch.dims[1]).into());
     let output = gpu.empty(branch.dims);
     let cubes = output.len().div_ceil(UNITS);
     launch!(add_dropped_kernel, gpu, cubes, x.input(), branch.input(), mask, output.output());
     output
+}
+
+impl Matrix {
+    /// A copy that lies row by row.
+    pub(super) fn copied(&self) -> Self {
+        add_dropped(&self.without_rows(), self, Dropout::NONE)
+    }
 }
 
 fn dropped(x: &Matrix, dropout: Dropout) -> Matrix {
@@ -63,8 +71,8 @@ impl Kernel for DropOp {
         (dropped(&inputs[0], self.0), ())
     }
 
-    fn launch_backward(&self, (): (), grad: Matrix) -> Vec<Matrix> {
-        vec![dropped(&grad, self.0)]
+    fn launch_backward(&self, (): (), grad: Matrix, _: Known) -> Vec<Gradient> {
+        whole([dropped(&grad, self.0)])
     }
 }
 
@@ -75,8 +83,8 @@ impl Kernel for ResidualOp {
         (add_dropped(&inputs[0], &inputs[1], self.0), ())
     }
 
-    fn launch_backward(&self, (): (), grad: Matrix) -> Vec<Matrix> {
+    fn launch_backward(&self, (): (), grad: Matrix, _: Known) -> Vec<Gradient> {
         let of_branch = dropped(&grad, self.0);
-        vec![grad, of_branch]
+        whole([grad, of_branch])
     }
 }

@@ -2,11 +2,12 @@
 
 use cubecl::prelude::*;
 
-use super::Kernel;
+use super::gradient::{Gradient, whole};
 use super::matrix::{Input, LANES, Matrix, UNITS, launch, unit};
 use super::segments::{Bounds, SegmentsOnGpu};
 use super::silu::sigmoid;
 use super::sums::group_sum;
+use super::{Kernel, Known};
 use crate::gate::GateOp;
 
 #[cube]
@@ -85,7 +86,12 @@ impl Kernel for GateOp {
         (output, [logits.clone(), states.clone()])
     }
 
-    fn launch_backward(&self, [logits, states]: Self::Kept, grad: Matrix) -> Vec<Matrix> {
+    fn launch_backward(
+        &self,
+        [logits, states]: Self::Kept,
+        grad: Matrix,
+        _: Known,
+    ) -> Vec<Gradient> {
         let (gpu, rows) = (&grad.gpu, grad.dims[0]);
         let bounds = SegmentsOnGpu::of(&self.0, gpu);
         let [of_states, of_sums, of_logits] =
@@ -103,6 +109,6 @@ impl Kernel for GateOp {
         );
         let cubes = rows.div_ceil(UNITS);
         launch!(sum_later_kernel, gpu, cubes, of_sums.input(), bounds.arg(), of_logits.output());
-        vec![of_logits, of_states]
+        whole([of_logits, of_states])
     }
 }

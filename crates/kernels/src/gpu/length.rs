@@ -2,9 +2,10 @@
 
 use cubecl::prelude::*;
 
-use super::Kernel;
+use super::gradient::{Gradient, whole};
 use super::matrix::{Input, LANES, Matrix, UNITS, launch, unit};
 use super::sums::group_sum;
+use super::{Kernel, Known};
 use crate::length::{EPSILON, LengthOp};
 
 /// Writes the scaled rows of `x` or, if `grad` has rows, the gradient of `x`.
@@ -44,7 +45,7 @@ impl Kernel for LengthOp {
         (self.launch_with(&inputs[0], &inputs[0].without_rows()), inputs[0].clone())
     }
 
-    fn launch_backward(&self, x: Matrix, grad: Matrix) -> Vec<Matrix> {
-        vec![self.launch_with(&x, &grad)]
+    fn launch_backward(&self, x: Matrix, grad: Matrix, _: Known) -> Vec<Gradient> {
+        whole([self.launch_with(&x, &grad)])
     }
 }

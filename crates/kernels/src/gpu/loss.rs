@@ -2,10 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::Kernel;
+use super::gradient::{Gradient, total, whole};
 use super::matrix::{Buffer, Input, Matrix, UNITS, launch, unit};
 use super::rows::{Scatter, Term, mix, upload_rows};
 use super::sums::sum_of_slices;
+use super::{Kernel, Known};
 use crate::loss::{BinaryLoss, PairScores};
 
 /// Sums in the linear kernel's order, so that ranking by either gives the same ties.
@@ -43,7 +44,12 @@ impl Kernel for PairScores {
         (scores, (queries.clone(), table.clone(), rows))
     }
 
-    fn launch_backward(&self, (queries, table, rows): Self::Kept, grad: Matrix) -> Vec<Matrix> {
+    fn launch_backward(
+        &self,
+        (queries, table, rows): Self::Kept,
+        grad: Matrix,
+        _: Known,
+    ) -> Vec<Gradient> {
         let count = self.count as u32;
         let terms = self.rows.iter().zip(0..).map(|(&first_row, pair)| Term {
             first_row,
@@ -51,25 +57,26 @@ impl Kernel for PairScores {
             weight: [pair / count, pair % count],
         });
         let scatter = Scatter::new(&grad.gpu, table.dims[0], 1, terms);
-        vec![mix(&table, &grad, &rows, 1), scatter.apply(&queries, &grad, 1, 0)]
+        whole([mix(&table, &grad, &rows, 1), scatter.apply(&queries, &grad, 1, 0)])
     }
 }
 
-/// One cube. It replaces each weight with the loss's slope in its score.
+/// Replaces each weight with the loss's slope in its score. Each cube writes its own loss.
 #[cube(launch)]
-fn loss_kernel(scores: &Input, weights: &mut [f32], loss: &mut [f32]) {
+fn loss_kernel(scores: &Input, weights: &mut [f32], losses: &mut [f32]) {
+    let (at, count) = (unit(), scores.rows * scores.cols);
     let mut sum = 0.0f32;
-    for at in range_stepped(UNIT_POS as usize, scores.rows * scores.cols, UNITS) {
+    if at < count {
         let sign = select(at % scores.cols == 0, -1.0f32, 1.0f32);
         let (x, weight) = (sign * scores.at(at / scores.cols, at % scores.cols), weights[at]);
         // In this form no logit overflows the exponential, and a NaN reaches the loss.
         let small = f32::exp(-f32::abs(x));
-        sum += weight * (0.5 * (x + f32::abs(x)) + f32::ln(1.0 + small));
+        sum = weight * (0.5 * (x + f32::abs(x)) + f32::ln(1.0 + small));
         weights[at] = weight * sign * select(x < 0.0, small, 1.0) / (1.0 + small);
     }
     let sum = sum_of_slices(sum, 1usize);
-    if UNIT_POS == 0 {
-        loss[0] = sum;
+    if UNIT_POS == 0 && at < count {
+        losses[CUBE_POS] = sum;
     }
 }
 
@@ -87,13 +94,13 @@ impl Kernel for BinaryLoss {
     fn launch(&self, inputs: &[Matrix]) -> (Matrix, Matrix) {
         let (scores, gpu) = (&inputs[0], &inputs[0].gpu);
         let slopes = gpu.matrix(gpu.upload(self.weights.clone()), scores.dims);
-        let loss = gpu.empty([1, 1]);
-        launch!(loss_kernel, gpu, 1, scores.input(), slopes.output(), loss.output());
-        (loss, slopes)
+        let losses = gpu.empty([scores.len().div_ceil(UNITS), 1]);
+        launch!(loss_kernel, gpu, losses.len(), scores.input(), slopes.output(), losses.output());
+        (total(losses), slopes)
     }
 
-    fn launch_backward(&self, slopes: Matrix, grad: Matrix) -> Vec<Matrix> {
-        vec![scaled_by(&slopes, &grad)]
+    fn launch_backward(&self, slopes: Matrix, grad: Matrix, _: Known) -> Vec<Gradient> {
+        whole([scaled_by(&slopes, &grad)])
     }
 }
 

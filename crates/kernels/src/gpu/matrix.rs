@@ -15,6 +15,9 @@ pub(super) const UNITS: usize = 256;
 /// The units of a group, which work on one row together. A cube has as many groups.
 pub(super) const LANES: usize = 16;
 
+/// Values that a unit keeps together, and reads from shared memory at once.
+pub(super) type Four = Vector<f32, Const<4>>;
+
 #[derive(Clone)]
 pub(super) struct Gpu {
     pub client: Client,
@@ -39,6 +42,16 @@ impl Gpu {
         Buffer(self.client.create(Bytes::from_elems(values)))
     }
 
+    /// The numbers that a part of a buffer may start at a multiple of.
+    pub fn alignment(&self) -> usize {
+        (self.client.properties().memory.alignment as usize).div_ceil(4)
+    }
+
+    /// How many buffers a kernel may take as a list, beside four others.
+    pub fn buffers_at_once(&self) -> usize {
+        (self.client.properties().hardware.max_bindings as usize).saturating_sub(4).clamp(2, 24)
+    }
+
     /// Reads a buffer row by row.
     pub fn matrix(&self, buffer: Buffer, dims: [usize; 2]) -> Matrix {
         Matrix { gpu: self.clone(), buffer, dims, steps: [dims[1], 1] }
@@ -46,7 +59,7 @@ impl Gpu {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Buffer(Handle);
+pub(crate) struct Buffer(pub(super) Handle);
 
 impl Buffer {
     #[allow(unsafe_code)]
@@ -56,7 +69,7 @@ impl Buffer {
         unsafe { BufferArg::from_raw_parts(self.0.clone(), count) }
     }
 
-    /// A part of the buffer. `start` must suit the device's alignment.
+    /// A part of the buffer. `start` must suit [`Gpu::alignment`].
     pub fn part(&self, start: usize, count: usize) -> Self {
         let after = self.0.size_in_used() - 4 * (start + count) as u64;
         Self(self.0.clone().offset_start(4 * start as u64).offset_end(after))
@@ -73,6 +86,10 @@ pub(crate) struct Matrix {
     steps: [usize; 2],
 }
 
+/// Where a matrix starts, and its steps unless it lies row by row.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Address(usize, u64, Option<[usize; 2]>);
+
 impl fmt::Debug for Matrix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} on {:?}", self.dims, self.gpu.device)
@@ -82,6 +99,25 @@ impl fmt::Debug for Matrix {
 impl Matrix {
     pub(super) fn len(&self) -> usize {
         self.dims[0] * self.dims[1]
+    }
+
+    fn lies_row_by_row(&self) -> bool {
+        let Self { dims: [rows, cols], steps: [row_step, col_step], .. } = *self;
+        (rows == 1 || row_step == cols) && (cols == 1 || col_step == 1)
+    }
+
+    pub(super) fn address(&self) -> Address {
+        let Handle { memory, offset_start, .. } = &self.buffer.0;
+        let steps = (!self.lies_row_by_row()).then_some(self.steps);
+        Address(memory.descriptor().id.value, offset_start.unwrap_or(0), steps)
+    }
+
+    pub(super) fn reshaped(self, dims: [usize; 2]) -> Self {
+        match (self.dims == dims, self.lies_row_by_row()) {
+            (true, _) => self,
+            (false, true) => self.gpu.matrix(self.buffer, dims),
+            (false, false) => self.copied().reshaped(dims),
+        }
     }
 
     pub(super) fn transposed(&self) -> Self {

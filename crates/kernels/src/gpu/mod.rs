@@ -10,6 +10,7 @@ mod attention;
 mod bias;
 mod dropout;
 mod gate;
+mod gradient;
 mod length;
 mod linear;
 mod loss;
@@ -23,6 +24,8 @@ mod segments;
 mod silu;
 mod softmax;
 mod sums;
+mod tape;
+mod window;
 
 use std::any::{Any, TypeId};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -36,10 +39,16 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::logging::{LaunchObservation, LaunchObserver};
 
 pub(crate) use self::adam::resident_adam;
+use self::gradient::{Gradient, completed};
 use self::matrix::Matrix;
 pub(crate) use self::rank::ranked_table;
 pub(crate) use self::segments::{RunsOnGpu, SegmentsOnGpu};
+pub(crate) use self::tape::run_plain;
+pub(crate) use self::window::Windows;
 use crate::bridge::{self, Tuned};
+use crate::tape::{Taped, is_recording, record};
+
+type Known<'a> = crate::tape::Known<'a, Matrix>;
 
 /// An op's GPU kernel.
 pub(crate) trait Kernel: Send + 'static {
@@ -54,7 +63,7 @@ pub(crate) trait Kernel: Send + 'static {
     fn launch(&self, inputs: &[Matrix]) -> (Matrix, Self::Kept);
 
     /// The gradient of each input, in order.
-    fn launch_backward(&self, kept: Self::Kept, grad: Matrix) -> Vec<Matrix>;
+    fn launch_backward(&self, kept: Self::Kept, grad: Matrix, known: Known) -> Vec<Gradient>;
 }
 
 /// `device`, if the kernels run on it.
@@ -78,10 +87,23 @@ pub(crate) fn has_kernel(tensor: &Tensor<2>) -> bool {
 }
 
 pub(crate) fn run<K: Kernel>(op: K, inputs: Vec<Tensor<2>>) -> Tensor<2> {
-    bridge::run::<Cube, _>(inputs, |matrices| {
-        let (output, kept) = op.launch(matrices);
-        (output, move |grad| op.launch_backward(kept, grad))
-    })
+    if !is_recording::<Matrix>() {
+        return bridge::run::<Cube, _>(inputs, |matrices| {
+            let (output, kept) = op.launch(matrices);
+            (output, move |grad| completed(op.launch_backward(kept, grad, &mut [])))
+        });
+    }
+    let inputs: Vec<_> = inputs.into_iter().map(Matrix::of).collect();
+    let (output, kept) = op.launch(&inputs);
+    record(&inputs, &output, Box::new(move |grad, known| op.launch_backward(kept, grad, known)));
+    output.into_tensor()
+}
+
+/// Takes what is known of the gradient of input `place`, which is `like` in shape. With nothing
+/// known, the matrix has no rows.
+fn take_known(known: Known, place: usize, like: &Matrix) -> Matrix {
+    let known = known.get_mut(place).and_then(Option::take);
+    known.map_or_else(|| like.without_rows(), |known| Taped::shaped(known, like.dims))
 }
 
 /// Converts between two names of one type. Only without fusion are they the same.

@@ -2,10 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::Kernel;
 use super::dropout::Mask;
+use super::gradient::Gradient;
 use super::matrix::{Input, LANES, Matrix, UNITS, launch, unit};
-use super::sums::{group_sum, sum_parts};
+use super::sums::group_sum;
+use super::{Kernel, Known, take_known};
 use crate::norm::{EPSILON, NormOp};
 
 /// A row of `standard` is the row at zero mean and unit variance, then one over its deviation.
@@ -53,6 +54,7 @@ fn backward_kernel(
     gain: &Input,
     standard: &Input,
     grad: &Input,
+    known: &Input,
     mask: &Mask,
     of_x: &mut [f32],
     of_branch: &mut [f32],
@@ -75,7 +77,7 @@ fn backward_kernel(
     for col in range_stepped(lane, end, LANES) {
         let (at, weighted) = (row * width + col, grad.at(row, col) * gain.at(0, col));
         let value = (weighted - standard.at(row, col) * slope - mean) * standard.at(row, width);
-        of_x[at] = value;
+        of_x[at] = value + known.at_or_zero(row, col);
         if has_branch {
             of_branch[at] = value * mask.factor(at);
         }
@@ -117,7 +119,7 @@ impl Kernel for NormOp {
         (output, (inputs[0].clone(), standard, inputs.len() == 4))
     }
 
-    fn launch_backward(&self, kept: Self::Kept, grad: Matrix) -> Vec<Matrix> {
+    fn launch_backward(&self, kept: Self::Kept, grad: Matrix, known: Known) -> Vec<Gradient> {
         let ((gain, standard, has_branch), gpu, [rows, width]) = (kept, &grad.gpu, grad.dims);
         let of_x = gpu.empty(grad.dims);
         let of_branch = gpu.empty(if has_branch { grad.dims } else { [1, 1] });
@@ -129,13 +131,14 @@ impl Kernel for NormOp {
             gain.input(),
             standard.input(),
             grad.input(),
+            take_known(known, 2, &grad).input(),
             self.0.mask_at(0, width).into(),
             of_x.output(),
             of_branch.output(),
             parts.output(),
             has_branch,
         );
-        let [of_gain, of_bias] = sum_parts(gpu, &parts, [[1, width]; 2]);
-        vec![of_gain, of_bias, of_x, of_branch]
+        let [of_gain, of_bias] = Gradient::pair(parts, [[1, width]; 2]);
+        vec![of_gain, of_bias, of_x.into(), of_branch.into()]
     }
 }

@@ -2,9 +2,10 @@
 
 use cubecl::prelude::*;
 
-use super::Kernel;
+use super::gradient::{Gradient, whole};
 use super::matrix::{Buffer, Gpu, Input, Matrix, UNITS, launch, unit};
 use super::sums::sum_of_slices;
+use super::{Kernel, Known};
 use crate::lookup::RowMix;
 
 #[cube(launch)]
@@ -144,6 +145,16 @@ impl Scatter {
     }
 }
 
+/// The gradient of [`mix`]'s table, which has `rows` rows, where an output has one first row.
+pub(super) fn unmix(grad: &Matrix, weights: &Matrix, first_rows: &[u32], rows: usize) -> Matrix {
+    let terms = first_rows.iter().zip(0..).map(|(&first_row, source_row)| Term {
+        first_row,
+        source_row,
+        weight: [source_row, 0],
+    });
+    Scatter::new(&grad.gpu, rows, weights.dims[1], terms).apply(grad, weights, 1, 0)
+}
+
 /// Uploads row numbers. A kernel would read a wrong one as zeros, so they are checked here.
 pub(super) fn upload_rows(table: &Matrix, first_rows: &[u32], taps: usize) -> Buffer {
     let last = first_rows.iter().max().map_or(0, |&row| row as usize + taps);
@@ -167,12 +178,12 @@ impl Kernel for RowMix {
         (mix(table, &weights, &first_rows, self.taps), (weights, table.dims[0]))
     }
 
-    fn launch_backward(&self, (weights, rows): Self::Kept, grad: Matrix) -> Vec<Matrix> {
-        let terms = self.first_rows.iter().zip(0..).map(|(&first_row, source_row)| Term {
-            first_row,
-            source_row,
-            weight: [source_row, 0],
-        });
-        vec![Scatter::new(&grad.gpu, rows, self.taps, terms).apply(&grad, &weights, 1, 0)]
+    fn launch_backward(
+        &self,
+        (weights, rows): Self::Kept,
+        grad: Matrix,
+        _: Known,
+    ) -> Vec<Gradient> {
+        whole([unmix(&grad, &weights, &self.first_rows, rows)])
     }
 }

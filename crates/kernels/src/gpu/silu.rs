@@ -2,8 +2,9 @@
 
 use cubecl::prelude::*;
 
-use super::Kernel;
+use super::gradient::{Gradient, whole};
 use super::matrix::{Input, Matrix, UNITS, launch, unit};
+use super::{Kernel, Known};
 use crate::silu::SiluOp;
 
 #[cube]
@@ -60,7 +61,7 @@ impl Kernel for SiluOp {
         (output, [gate, values])
     }
 
-    fn launch_backward(&self, [gate, values]: Self::Kept, grad: Matrix) -> Vec<Matrix> {
+    fn launch_backward(&self, [gate, values]: Self::Kept, grad: Matrix, _: Known) -> Vec<Gradient> {
         let of_gate = gate.gpu.empty(gate.dims);
         let of_values = gate.gpu.empty(values.dims.map(|size| size.max(1)));
         launch!(
@@ -73,6 +74,6 @@ impl Kernel for SiluOp {
             of_gate.output(),
             of_values.output(),
         );
-        vec![of_gate, of_values]
+        whole([of_gate, of_values])
     }
 }

@@ -3,11 +3,12 @@
 use burn::tensor::Tensor;
 use cubecl::prelude::*;
 
-use super::Kernel;
+use super::gradient::{Gradient, completed, total, whole};
 use super::loss::scaled_by;
 use super::matrix::{Input, LANES, Matrix, UNITS, launch, unit};
 use super::rank::TILE_SCORES;
-use super::sums::{group_max, group_sum};
+use super::sums::Softmax;
+use super::{Kernel, Known};
 use crate::linear::LinearOp;
 use crate::matrix::blocks;
 use crate::softmax::{HIDDEN, SoftmaxLoss};
@@ -25,35 +26,38 @@ fn hide_kernel(hidden: &[u32], logits: &mut [f32], entries: usize, count: usize)
     }
 }
 
-/// A group replaces one event's logits with the loss's slopes in them. `results` has two columns:
-/// the event's weight, which its loss replaces, and the slope in its positive.
+/// A cube replaces one event's logits with the loss's slopes in them, and the event's weight in
+/// `losses` with its loss.
 #[cube(launch)]
-fn slopes_kernel(positives: &Input, logits: &mut [f32], results: &mut [f32], count: usize) {
-    let (is_real, lane) = (unit() / LANES < positives.rows, unit() % LANES);
-    let event = select(is_real, unit() / LANES, 0);
-    let (first, end) = (event * count, select(is_real, count, 0));
-    let (positive, weight) = (positives.at(event, 0), results[2 * event]);
+fn slopes_kernel(
+    positives: &Input,
+    logits: &mut [f32],
+    losses: &mut [f32],
+    of_positives: &mut [f32],
+    first_event: usize,
+    events: usize,
+    count: usize,
+) {
+    let (is_real, place) = (CUBE_POS < events, UNIT_POS as usize);
+    let event = first_event + select(is_real, CUBE_POS, 0);
+    let (first, end) = (CUBE_POS * count, select(is_real, count, 0));
+    let (positive, weight) = (positives.at(event, 0), losses[event]);
     let mut shared = Shared::<[f32]>::new_slice(UNITS);
 
-    let mut largest = positive;
-    for col in range_stepped(lane, end, LANES) {
-        largest = max(largest, logits[first + col]);
+    let mut softmax = Softmax::empty();
+    for col in range_stepped(place, end, UNITS) {
+        softmax.include(logits[first + col]);
     }
-    let largest = group_max(&mut shared, largest);
-    let mut sum = 0.0f32;
-    for col in range_stepped(lane, end, LANES) {
-        let share = f32::exp(logits[first + col] - largest);
-        logits[first + col] = share;
-        sum += share;
+    softmax.join_cube(&mut shared);
+    // From the rivals' own sum, since one less the positive's share would cancel.
+    let rivals = softmax.sum * f32::exp(softmax.largest - max(softmax.largest, positive));
+    softmax.include(positive);
+    for col in range_stepped(place, end, UNITS) {
+        logits[first + col] = weight * softmax.share(logits[first + col]);
     }
-    let sum = group_sum(&mut shared, sum);
-    let total = sum + f32::exp(positive - largest);
-    for col in range_stepped(lane, end, LANES) {
-        logits[first + col] *= weight / total;
-    }
-    if is_real && lane == 0 {
-        results[2 * event] = weight * (f32::ln(total) + largest - positive);
-        results[2 * event + 1] = -weight * sum / total;
+    if is_real && place == 0 {
+        losses[event] = weight * (f32::ln(softmax.sum) + softmax.largest - positive);
+        of_positives[event] = -weight * rivals / softmax.sum;
     }
 }
 
@@ -66,13 +70,12 @@ impl Kernel for SoftmaxLoss {
         let layer =
             LinearOp { activation: Activation::Identity, dropout: Dropout::NONE, has_bias: true };
         let (count, mut sums) = (rows.dims[1], None::<[Tensor<2>; 2]>);
-        let (mut of_queries, mut all_results) = (Vec::new(), Vec::new());
+        let (positives, mut of_queries) = (&inputs[1], Vec::new());
+        let losses = gpu.matrix(gpu.upload(self.weights.clone()), positives.dims);
+        let of_positives = gpu.empty(positives.dims);
         for events in blocks(self.weights.len(), (TILE_SCORES / count).max(1)) {
-            let [queries, positives] = [0, 1].map(|n| {
-                Matrix::of(inputs[n].clone().into_tensor().narrow(0, events.start, events.len()))
-            });
-            let results = self.weights[events.clone()].iter().flat_map(|&weight| [weight, 0.0]);
-            let results = gpu.matrix(gpu.upload(results.collect()), [events.len(), 2]);
+            let queries =
+                Matrix::of(inputs[0].clone().into_tensor().narrow(0, events.start, events.len()));
             let (logits, kept) = layer.launch(&[queries, rows.clone(), offsets.clone()]);
             let hidden = self.hidden.iter().filter_map(|each| {
                 let own = each.within(&events);
@@ -86,16 +89,18 @@ impl Kernel for SoftmaxLoss {
             launch!(
                 slopes_kernel,
                 gpu,
-                (events.len() * LANES).div_ceil(UNITS),
+                events.len(),
                 positives.input(),
                 logits.output(),
-                results.output(),
+                losses.output(),
+                of_positives.output(),
+                events.start,
+                events.len(),
                 count,
             );
-            let slopes = layer.launch_backward(kept, logits);
+            let slopes = completed(layer.launch_backward(kept, logits, &mut []));
             let [queries, rows, offsets] = [0, 1, 2].map(|n| slopes[n].clone().into_tensor());
             of_queries.push(queries);
-            all_results.push(results.into_tensor());
             sums = Some(match sums {
                 Some([a, b]) => [a + rows, b + offsets],
                 None => [rows, offsets],
@@ -103,13 +108,12 @@ impl Kernel for SoftmaxLoss {
         }
         let [of_rows, of_offsets] =
             sums.expect("a kernel gets no empty matrix").map(Tensor::transpose);
-        let results = Tensor::cat(all_results, 0);
-        let slopes =
-            [Tensor::cat(of_queries, 0), results.clone().narrow(1, 1, 1), of_rows, of_offsets];
-        (Matrix::of(results.narrow(1, 0, 1).sum_dim(0)), slopes.map(Matrix::of))
+        let [of_queries, of_rows, of_offsets] =
+            [Tensor::cat(of_queries, 0), of_rows, of_offsets].map(Matrix::of);
+        (total(losses), [of_queries, of_positives, of_rows, of_offsets])
     }
 
-    fn launch_backward(&self, slopes: Self::Kept, grad: Matrix) -> Vec<Matrix> {
-        slopes.iter().map(|slopes| scaled_by(slopes, &grad)).collect()
+    fn launch_backward(&self, slopes: Self::Kept, grad: Matrix, _: Known) -> Vec<Gradient> {
+        whole(slopes.iter().map(|slopes| scaled_by(slopes, &grad)))
     }
 }

@@ -1,8 +1,8 @@
-//! Sums across the units of a cube, and across cubes. Each has a fixed order.
+//! Sums across the units of a cube. Each has a fixed order.
 
 use cubecl::prelude::*;
 
-use super::matrix::{Gpu, LANES, Matrix, UNITS, launch};
+use super::matrix::{LANES, UNITS};
 
 /// The sum of `value` over this unit's group. Every unit of the cube must call it.
 #[cube]
@@ -20,7 +20,7 @@ pub(super) fn group_sum(shared: &mut Shared<[f32]>, value: f32) -> f32 {
 
 /// The largest `value` in this unit's group. Every unit of the cube must call it.
 #[cube]
-pub(super) fn group_max(shared: &mut Shared<[f32]>, value: f32) -> f32 {
+fn group_max(shared: &mut Shared<[f32]>, value: f32) -> f32 {
     let first = UNIT_POS as usize / LANES * LANES;
     shared[UNIT_POS as usize] = value;
     sync_cube();
@@ -48,45 +48,53 @@ pub(super) fn sum_of_slices(value: f32, width: usize) -> f32 {
     sum
 }
 
-#[cube(launch)]
-fn sum_parts_kernel(
-    parts: &[f32],
-    first: &mut [f32],
-    second: &mut [f32],
-    count: usize,
-    split: usize,
-    width: usize,
-) {
-    let (slice, col) = (UNIT_POS as usize / LANES, CUBE_POS * LANES + UNIT_POS as usize % LANES);
-    let mut sum = 0.0f32;
-    if col < width {
-        for part in range_stepped(slice, count, LANES) {
-            sum += parts[part * width + col];
-        }
-    }
-    let sum = sum_of_slices(sum, LANES);
-    if slice == 0 && col < width {
-        if col < split {
-            first[col] = sum;
-        } else {
-            second[col - split] = sum;
-        }
-    }
+/// Swaps groups and lanes, so that a group has one `value` from each. Every unit must call it.
+#[cube]
+fn transposed(shared: &mut Shared<[f32]>, value: f32) -> f32 {
+    let place = UNIT_POS as usize;
+    shared[place] = value;
+    sync_cube();
+    let other = shared[place % LANES * LANES + place / LANES];
+    sync_cube();
+    other
 }
 
-/// Adds up the rows of `parts`, each of which holds two matrices of these shapes end to end.
-pub(super) fn sum_parts(gpu: &Gpu, parts: &Matrix, shapes: [[usize; 2]; 2]) -> [Matrix; 2] {
-    let ([count, width], [first, second]) = (parts.dims, shapes.map(|dims| gpu.empty(dims)));
-    launch!(
-        sum_parts_kernel,
-        gpu,
-        width.div_ceil(LANES),
-        parts.output(),
-        first.output(),
-        second.output(),
-        count,
-        first.len(),
-        width,
-    );
-    [first, second]
+/// A softmax's denominator, found in one pass over the logits.
+#[derive(CubeType, CubeTypeMut)]
+pub(super) struct Softmax {
+    pub largest: f32,
+    /// Of `exp(logit - largest)`.
+    pub sum: f32,
+}
+
+#[cube]
+impl Softmax {
+    pub fn empty() -> Softmax {
+        Softmax { largest: f32::new(-1e30f32), sum: f32::new(0.0f32) }
+    }
+
+    pub fn include(&mut self, logit: f32) {
+        let largest = max(self.largest, logit);
+        self.sum = self.sum * f32::exp(self.largest - largest) + f32::exp(logit - largest);
+        self.largest = largest;
+    }
+
+    /// Includes the logits of this unit's group. Every unit of the cube must call it.
+    pub fn join_group(&mut self, shared: &mut Shared<[f32]>) {
+        let largest = group_max(shared, self.largest);
+        self.sum = group_sum(shared, self.sum * f32::exp(self.largest - largest));
+        self.largest = largest;
+    }
+
+    /// The same for the whole cube.
+    pub fn join_cube(&mut self, shared: &mut Shared<[f32]>) {
+        self.join_group(shared);
+        self.largest = transposed(shared, self.largest);
+        self.sum = transposed(shared, self.sum);
+        self.join_group(shared);
+    }
+
+    pub fn share(&self, logit: f32) -> f32 {
+        f32::exp(logit - self.largest) / self.sum
+    }
 }

@@ -39,7 +39,7 @@ fn tensor(values: Vec<f32>, dims: [usize; 2], device: &Device) -> Tensor<2> {
 #[test]
 fn work_that_is_split_among_many_units_adds_up() {
     // More rows than the most parts have at their smallest.
-    assert_matches_definition(&[[9000, 3], [3, 5], [1, 5]], |x| {
+    assert_matches_definition(&[[17_000, 3], [3, 5], [1, 5]], |x| {
         linear(x[0].clone(), x[1].clone(), Some(x[2].clone()), Activation::Elu, Dropout::NONE)
     });
     assert_matches_definition(&[[1, 300], [1, 300], [290, 300]], |x| {
