@@ -156,3 +156,67 @@ fn a_softmax_loss_of_several_tiles_is_the_cpus() {
         }
     });
 }
+
+/// Has more sums than one launch takes, gradients that kernels add to, a weight that is used twice,
+/// a reshape, a constant, an op without a kernel, and a leaf that is left out.
+fn taped_loss(x: &[Tensor<2>]) -> Tensor<2> {
+    let segments = Segments::from_lengths([140, 10]);
+    let mut y = add(x[0].clone(), constant(x[0].ones_like().detach()));
+    for layer in x[6..].chunks(3).chain([&x[6..9]]) {
+        let [weight, bias, gain] = [0, 1, 2].map(|n| layer[n].clone());
+        let normed = layer_norm(y.clone(), gain, bias.clone());
+        let gate = linear(normed.clone(), weight, Some(bias), Activation::Elu, Dropout::NONE);
+        y = residual(y, multiply(normed, gate), Noise::new(1, 0).per_event(0.3));
+    }
+    let buckets = PairBuckets::new(&segments, |i, j| ((i - j) % 3) as u32);
+    let attention = Attention::new(&segments, 1)
+        .with_intervals(&buckets, x[2].clone(), x[2].clone())
+        .with_bias(&buckets, x[3].clone());
+    let y = with_length(y, 1.0);
+    let mixed = attention.apply(y.clone(), y.clone(), y);
+    binary_cross_entropy(add(mixed, x[1].clone().reshape([150, 6])), vec![0.01; 900])
+}
+
+#[test]
+fn a_tape_on_a_gpu_gives_burns_gradients_and_refuses_its_ops() {
+    let mut shapes = vec![[150, 6], [900, 1], [3, 6], [3, 1], [6, 6], [1, 1]];
+    shapes.extend([[6, 6], [1, 6], [1, 6]].repeat(15));
+    let leaves = |device: &Device| {
+        let each = shapes.iter().zip(0..);
+        Vec::from_iter(each.map(|(&d, seed)| tensor(random_values(d[0] * d[1], seed), d, device)))
+    };
+    let tracked =
+        Vec::from_iter(leaves(&Device::flex().autodiff()).into_iter().map(Tensor::require_grad));
+    let expected = taped_loss(&tracked);
+    let grads = expected.backward();
+    on_each_gpu(|device| {
+        let (adam, x) = (resident_adam(device, &[]).unwrap(), leaves(device));
+        let (loss, found) = adam.on_tape(&x, &|| taped_loss(&x));
+        assert_close(&values(loss), &values(expected.clone()), 1e-4, "loss");
+        for (place, (leaf, found)) in tracked.iter().zip(found).enumerate() {
+            assert_eq!(found.is_some(), !(4..6).contains(&place));
+            if let Some((found, expected)) = found.zip(leaf.grad(&grads)) {
+                assert_close(&values(found), &values(expected), 1e-4, &format!("leaf {place}"));
+            }
+        }
+        let changes: [fn(Tensor<2>) -> Tensor<2>; 3] =
+            [|x| x * 2.0, Tensor::transpose, |x| x.narrow(0, 0, 2)];
+        for change in changes {
+            let rows = || lookup(change(add(x[4].clone(), x[4].clone())), vec![0], 1.0);
+            let record = || adam.on_tape(&x, &|| binary_cross_entropy(rows(), vec![1.0; 6]));
+            assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(record)).is_err());
+        }
+    });
+}
+
+#[test]
+fn a_position_beside_a_windows_edge_stays_on_its_side() {
+    let shape = WindowShape { offset: 0.51, amplitude: -0.46, normalised: false };
+    let edges = [0.0, 3.0, 17.0, 17.5, 39.0];
+    let positions = edges.map(|x: f64| [(x - 1e-9).max(0.0), x, x + 1e-9]).concat();
+    for width in [5, 20] {
+        assert_matches_definition(&[[40, 3]], |x| {
+            window_embedding(x[0].clone(), &positions, Window::Cosine { shape, width })
+        });
+    }
+}
