@@ -1,5 +1,6 @@
 //! Downloading, from a server on loopback.
 
+use std::assert_matches;
 use std::io::Write;
 
 use seqrec::data::KnownDataset;
@@ -93,7 +94,7 @@ fn checksums_cover_the_packed_or_the_unpacked_bytes() {
         let fetched = download
             .fetch(&source, &sandbox.path("data"), &mut |done, total| last = Some((done, total)));
         assert_eq!(fetched.is_ok(), passes, "{fetched:?}");
-        assert!(matches!(last, Some((done, Some(total))) if done == total));
+        assert_matches!(last, Some((done, Some(total))) if done == total);
     }
 }
 

@@ -40,10 +40,10 @@ impl DeviceError {
 
 /// The device whose tensors are in the host's memory, if it is built in.
 pub fn cpu() -> Option<Device> {
-    #[cfg(feature = "cpu")]
-    return Some(Device::flex());
-    #[cfg(not(feature = "cpu"))]
-    None
+    cfg_select! {
+        feature = "cpu" => Some(Device::flex()),
+        _ => None,
+    }
 }
 
 /// Whether `device` is [`cpu`].

@@ -20,7 +20,12 @@ pub(super) fn hardware(devices: &[Device]) -> String {
         }
         let system =
             System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
-        system.cpus().first().map_or("unknown CPU", |cpu| cpu.brand().trim()).to_owned()
+        system
+            .iter()
+            .flat_map(System::cpus)
+            .next()
+            .map_or("unknown CPU", |cpu| cpu.brand().trim())
+            .to_owned()
     };
     devices.iter().map(name).collect::<Vec<_>>().join(" + ")
 }
@@ -37,7 +42,7 @@ impl<'a> PeakMemory<'a> {
     pub fn start(devices: &'a [Device]) -> Self {
         let (keep_sampling, stop) = channel();
         let sampler = std::thread::spawn(move || {
-            let (mut system, mut peak) = (System::new(), 0);
+            let (Ok(mut system), mut peak) = (System::new(), 0) else { return 0 };
             let own = sysinfo::Pid::from_u32(std::process::id());
             let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
             loop {
