@@ -45,7 +45,7 @@ pub fn read(values: &[f32]) -> f32 {
         #[inline(always)]
         fn with_simd<S: Simd>(self, simd: S) -> f32 {
             let mut sums = [simd.splat_f32s(0.0); 4];
-            for vectors in S::as_simd_f32s(self.0).0.chunks_exact(4) {
+            for vectors in S::as_simd_f32s(self.0).0.as_chunks::<4>().0 {
                 for (sum, vector) in sums.iter_mut().zip(vectors) {
                     *sum = simd.add_f32s(*sum, *vector);
                 }

@@ -91,11 +91,12 @@ impl RunsOnGpu {
                 }
                 runs[row + 1] = ((runs.len() - events - 1) / 3) as u32;
             }
-            let terms = runs[events + 1..].chunks_exact(3).zip(0..).map(|(run, number)| Term {
-                first_row: run[2],
-                source_row: run[0],
-                weight: [number, 0],
-            });
+            let terms =
+                runs[events + 1..].as_chunks::<3>().0.iter().zip(0..).map(|(run, number)| Term {
+                    first_row: run[2],
+                    source_row: run[0],
+                    weight: [number, 0],
+                });
             let (scatter, count) = (Scatter::new(gpu, table_rows, 1, terms), runs[events] as usize);
             let (device, runs) = (gpu.device.clone(), gpu.upload(runs));
             Self { device, table_rows, runs, events, count, scatter }

@@ -101,7 +101,7 @@ impl<V: Visitor> WithSimd for Scan<'_, V> {
         let (size, scores) =
             (TILE_ROWS * queries.cols, &mut Buffer::stale(TILE_QUERIES * TILE_ROWS)[..]);
         for (n, (tile, offsets)) in
-            tiles.chunks_exact(size).zip(of.offsets.chunks_exact(TILE_ROWS)).enumerate()
+            tiles.chunks_exact(size).zip(of.offsets.as_chunks::<TILE_ROWS>().0).enumerate()
         {
             // While many queries work on this tile, the next one comes from memory.
             let mut coming =
