@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from quality import figure, ndcg, plain_log, train
 from sides import HERE, KEEP_MEMORY, ask, ratio, row, table
 
-# Each dataset's limit in seconds, and how much of it is kept for the final evaluation.
+# Each dataset's limit in seconds, and the share of a limit that is for training. Two evaluations follow it.
 LIMITS = {"beauty": 30, "ml-1m": 90}
-EVALUATION_SECONDS = 5
+TRAINING_SHARE = 0.8
 
 RECTOOLS_LIMIT = 1800
 # RecTools pads every window and builds logits for the padding, so short windows and small batches suit a CPU.
@@ -31,7 +31,7 @@ RECTOOLS_TRIALS = {
 
 def within(dataset: str, seconds: float, options: Namespace, threads: int) -> dict:
     """Tempo's preset, stopped so that the whole process takes no longer than this."""
-    limit = f"--max-time={max(1, int(seconds - EVALUATION_SECONDS * 2 / min(threads, 2)))}"
+    limit = f"--max-time={max(1, int(TRAINING_SHARE * seconds))}"
     return train(dataset, ["--model=tempo", limit], options, threads)
 
 
