@@ -10,6 +10,8 @@ from sides import HERE, KEEP_MEMORY, ask, ratio, row, table
 # Each dataset's limit in seconds, and the share of a limit that is for training. Two evaluations follow it.
 LIMITS = {"beauty": 30, "ml-1m": 90}
 TRAINING_SHARE = 0.8
+# In so short a time, this did better on validation than Beauty's preset.
+HURRIED = {"beauty": ["model.dim=128", "model.dropout=0.5", "train.negatives=512", "train.validate_every=10"]}
 
 RECTOOLS_LIMIT = 1800
 # RecTools pads every window and builds logits for the padding, so short windows and small batches suit a CPU.
@@ -29,16 +31,16 @@ RECTOOLS_TRIALS = {
 }
 
 
-def within(dataset: str, seconds: float, options: Namespace, threads: int) -> dict:
-    """Tempo's preset, stopped so that the whole process takes no longer than this."""
+def within(dataset: str, seconds: float, options: Namespace, threads: int, *settings: str) -> dict:
+    """Tempo's preset, stopped so that the whole process should take no longer than this."""
     limit = f"--max-time={max(1, int(TRAINING_SHARE * seconds))}"
-    return train(dataset, ["--model=tempo", limit], options, threads)
+    return train(dataset, ["--model=tempo", limit, *settings], options, threads)
 
 
 def clock(options: Namespace) -> None:
     table("Test NDCG@10 of tempo in a limited time", "Data", "Limit", "Seconds", "Figure", "Epochs")
     for dataset in options.datasets:
-        report = within(dataset, LIMITS[dataset], options, options.threads)
+        report = within(dataset, LIMITS[dataset], options, options.threads, *HURRIED.get(dataset, []))
         row(dataset, LIMITS[dataset], report["wall"], figure(ndcg(report)), report["epochs"])
 
 
