@@ -10,8 +10,9 @@ use seqrec::data::files::Download;
 use seqrec::{DataStore, SeenItems};
 
 use crate::commands::{
-    bench::BenchArgs, check::CheckArgs, export::ExportArgs, recommend::RecommendArgs,
-    serve_device::ServeArgs, similar::SimilarArgs,
+    bench::BenchArgs, check::CheckArgs, compare::CompareArgs, export::ExportArgs,
+    recommend::RecommendArgs, serve_device::ServeArgs, similar::SimilarArgs, study::StudyArgs,
+    study::TimeArgs,
 };
 use crate::compute::{ComputeArgs, ThreadArgs};
 use crate::source::{FormatArgs, SourceArgs};
@@ -42,6 +43,25 @@ pub enum Command {
     Train(TrainArgs),
     /// Measure a model file on the test events of a log or dataset
     Evaluate(EvaluateArgs),
+    /// Set finished runs side by side, and test which differences are more than chance
+    #[command(after_help = "Examples:
+  seqrec compare runs/beauty-*
+  seqrec compare runs/beauty-* --against sasrec --ranking full --format latex")]
+    Compare(CompareArgs),
+    /// Run a grid of models, settings and seeds, and report on it
+    #[command(after_help = "Examples:
+  seqrec study tlstsrec --dry-run
+  seqrec study setsrec --quick
+  seqrec study mine.toml --format markdown
+
+A short study file:
+  data = \"events.csv\"
+  models = [\"pop\", \"sasrec\", \"tempo\"]
+  grid.model.dim = [32, 64]
+  seeds = [0, 1, 2]")]
+    Study(StudyArgs),
+    /// Train one model with real times, shuffled gaps and none, and say whether time helps
+    DoesTimeHelp(TimeArgs),
     /// Recommend the next items for a history, or for the users of a log
     #[command(after_help = "Examples:
   seqrec recommend model.seqrec --history leek-1a@2024-03-01,leek-1c@2024-03-02,leek-1b@2024-04-20
@@ -87,6 +107,9 @@ pub struct TrainArgs {
     /// Tell the model when each item is asked for (tempo, hstu). Its figures are then of another kind
     #[arg(long)]
     pub request_time: bool,
+    /// The items' categories, for fdsa: a table with columns such as item_id and category
+    #[arg(long, value_name = "FILE")]
+    pub items: Option<PathBuf>,
     /// Then train again on every event, for the epochs that validation chose
     #[arg(long)]
     pub refit: bool,

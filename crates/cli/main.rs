@@ -3,10 +3,14 @@
 mod args;
 mod audit;
 mod commands;
+mod comparison;
 mod compute;
+mod document;
+mod interrupt;
 mod output;
 mod presets;
 mod progress;
+mod report;
 mod request_time;
 mod source;
 mod tables;
@@ -34,6 +38,9 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Train(args) => commands::train::run(&args),
         Command::Evaluate(args) => commands::evaluate::run(&args),
+        Command::Compare(args) => commands::compare::run(&args),
+        Command::Study(args) => commands::study::run(&args),
+        Command::DoesTimeHelp(args) => commands::study::does_time_help(&args),
         Command::Recommend(args) => commands::recommend::run(&args),
         Command::Similar(args) => commands::similar::run(&args),
         Command::Export(args) => commands::export::run(&args),
@@ -53,9 +60,9 @@ fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    if error.is::<commands::train::Interrupted>() {
+    if error.is::<interrupt::Interrupted>() {
         output::note(&error);
-        return ExitCode::from(commands::train::INTERRUPTED_STATUS);
+        return ExitCode::from(interrupt::STATUS);
     }
     output::note(format_args!("error: {error:#}"));
     ExitCode::FAILURE

@@ -62,7 +62,7 @@ impl Reporter {
         }
     }
 
-    fn is_due(&self) -> bool {
+    pub fn is_due(&self) -> bool {
         self.shown_at.elapsed() >= if self.on_terminal { REDRAW_INTERVAL } else { LINE_INTERVAL }
     }
 
@@ -86,7 +86,7 @@ impl Reporter {
         format!("{which}epoch {epoch}/{epochs}  loss {loss:.4}{score}  {speed:.0}k events/s{left}")
     }
 
-    fn update(&mut self, done: u64, total: Option<u64>, text: String) {
+    pub fn update(&mut self, done: u64, total: Option<u64>, text: String) {
         if !self.on_terminal {
             return self.line(&text);
         }

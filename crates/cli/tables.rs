@@ -2,22 +2,23 @@
 
 use std::collections::HashMap;
 
-use comfy_table::{CellAlignment, Table};
+use comfy_table::{CellAlignment, Row, Table};
 use seqrec::data::files::as_text;
 use seqrec::data::{Counts, Coverage, Dataset, KnownDataset};
 use seqrec::eval::Metrics;
 use seqrec::models::ModelSettings;
-use seqrec::{Config, DataSettings, Evaluation, SeenItems, Suggestion};
+use seqrec::train::Ending;
+use seqrec::{Config, DataSettings, Evaluation, Report, SeenItems, Suggestion};
 use serde::Serialize;
 
 /// Each item's title, if `--items` was given.
 pub type Titles<'a> = Option<&'a HashMap<String, String>>;
 
 /// A table without borders, whose first `text_columns` are to the left and the rest to the right.
-pub fn table<const N: usize>(
-    header: [&str; N],
+pub fn table(
+    header: impl Into<Row>,
     text_columns: usize,
-    rows: impl IntoIterator<Item = [String; N]>,
+    rows: impl IntoIterator<Item: Into<Row>>,
 ) -> String {
     let mut table = Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
@@ -77,8 +78,11 @@ pub fn counts(data: &DataSettings, dataset: &Dataset) -> String {
         ]
     });
     let rows = [row("read", dataset.unfiltered()), row("after the filter", dataset.counts())];
-    let table =
-        table([&data.name(), "events", "users", "items"], 1, rows.into_iter().chain(published));
+    let table = table(
+        [data.name().as_str(), "events", "users", "items"],
+        1,
+        rows.into_iter().chain(published),
+    );
     format!("{table}\nFilter: {}", dataset.filter())
 }
 
@@ -105,8 +109,34 @@ pub fn choices(config: &Config) -> String {
     format!("Settings for training: {}", Vec::from_iter(settings).join(", "))
 }
 
-/// The metrics of each stage, and the protocol of the last.
-pub fn metrics(stages: &[(&str, &Evaluation)]) -> String {
+/// How a run's training went.
+pub fn training(report: &Report) -> String {
+    let Report { best_epoch, epochs, ms_per_step, seconds, .. } = report;
+    let ending = match report.ending {
+        Ending::EpochCap => "reached train.epochs",
+        Ending::EarlyStop => "validation stopped improving for train.patience epochs",
+        Ending::TimeLimit | Ending::Interrupted => "out of time; --resume continues",
+    };
+    let training = match best_epoch {
+        0 => "nothing to train".to_owned(),
+        _ => format!(
+            "best epoch {best_epoch}, {epochs} finished ({ending}), {ms_per_step:.1} ms a step"
+        ),
+    };
+    format!("{training}, {seconds:.1} s in all")
+}
+
+/// The stages that a run was measured on.
+pub fn stages(report: &Report) -> Vec<(&'static str, &Evaluation)> {
+    let test = report.test.as_ref().map(|test| ("test", test));
+    [("validation", &report.validation)].into_iter().chain(test).collect()
+}
+
+/// The header of [`metric_rows`].
+pub const METRICS: [&str; 8] =
+    ["", "ranking", "users", "HR@5", "HR@10", "NDCG@5", "NDCG@10", "MRR"];
+
+pub fn metric_rows(stages: &[(&str, &Evaluation)]) -> Vec<[String; 8]> {
     let rows = stages.iter().flat_map(|(stage, Evaluation { figures, .. })| {
         let groups = [
             ("", Some(&figures.all)),
@@ -133,13 +163,17 @@ pub fn metrics(stages: &[(&str, &Evaluation)]) -> String {
             },
         )
     });
-    let table =
-        table(["", "ranking", "users", "HR@5", "HR@10", "NDCG@5", "NDCG@10", "MRR"], 2, rows);
+    rows.collect()
+}
+
+/// The metrics of each stage, and the protocol of the last.
+pub fn metrics(stages: &[(&str, &Evaluation)]) -> String {
+    let table = table(METRICS, 2, metric_rows(stages));
     let protocol = stages.last().map(|(_, evaluation)| protocol(evaluation)).unwrap_or_default();
     format!("{table}\n\n{protocol}")
 }
 
-fn protocol(evaluation: &Evaluation) -> String {
+pub fn protocol(evaluation: &Evaluation) -> String {
     let Evaluation { figures, protocol, coverage, .. } = evaluation;
     let negatives = protocol.negatives;
     let seen = match (protocol.seen_items, &figures.repeated_targets) {

@@ -126,9 +126,8 @@ impl BenchArgs {
 
     fn case(&self, model: &str, length: usize, batch_size: usize) -> Result<Benchmark> {
         let mut settings = vec![format!("train.batch_size={batch_size}")];
-        settings.extend(
-            (!model.eq_ignore_ascii_case("pop")).then(|| format!("model.max_len={length}")),
-        );
+        let has_window = presets::named(self.preset, model, &[])?.get("model.max_len").is_some();
+        settings.extend(has_window.then(|| format!("model.max_len={length}")));
         settings.extend_from_slice(&self.set);
         let config = presets::named(self.preset, model, &settings)?;
 

@@ -37,7 +37,7 @@ pub fn run(args: &CheckArgs) -> Result<()> {
         }
         presets::named(KnownDataset::Demo, model, &settings)
     });
-    let configs = configs.collect::<Result<Vec<_>>>()?;
+    let configs = configs.collect::<Result<Vec<_>, _>>()?;
 
     args.compute.install(|devices| {
         ensure!(

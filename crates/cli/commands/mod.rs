@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod check;
+pub mod compare;
 pub mod completions;
 pub mod evaluate;
 pub mod export;
@@ -11,4 +12,5 @@ pub mod models;
 pub mod recommend;
 pub mod serve_device;
 pub mod similar;
+pub mod study;
 pub mod train;

@@ -1,47 +1,24 @@
 //! `seqrec train`.
 
-use std::fmt;
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use seqrec::data::{Dataset, UserId};
 use seqrec::models::Architecture;
-use seqrec::train::Ending;
 use seqrec::{
     Config, Device, DeviceError, Experiment, Overrides, Progress, Recommender, Report, RunFolder,
 };
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
 use crate::args::TrainArgs;
 use crate::compute::describe;
+use crate::interrupt::{self, Interrupted};
 use crate::output::{note, print, print_json};
 use crate::progress::Reporter;
 use crate::{audit, presets, source, tables};
 
-const RUNS: &str = "runs";
-
-/// By convention, 128 plus the number of SIGINT.
-pub const INTERRUPTED_STATUS: u8 = 130;
-
-/// The user stopped the run in this folder.
-#[derive(Debug)]
-pub struct Interrupted(PathBuf);
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Interrupted. To continue {}, run the same command with --resume.",
-            self.0.display()
-        )
-    }
-}
-
-impl std::error::Error for Interrupted {}
+pub const RUNS: &str = "runs";
 
 pub fn run(args: &TrainArgs) -> Result<()> {
     let started = Instant::now();
@@ -51,6 +28,11 @@ pub fn run(args: &TrainArgs) -> Result<()> {
 fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
     let overrides = overrides(args)?;
     let (mut config, resumed) = plan(args, &overrides)?;
+    ensure!(
+        args.items.is_none() || config.model.reads_categories(),
+        "--items would change nothing: {} reads no categories, as fdsa does",
+        config.model.name()
+    );
     let take_folder = |config: &Config| match (&resumed, &args.out) {
         (Some(path), _) => RunFolder::open(path),
         (None, Some(path)) => RunFolder::create(path),
@@ -61,7 +43,7 @@ fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
 
     let mut reporter = Reporter::new();
     let store = args.data.store(Some(args.mirror.download(false)));
-    let dataset = source::load(&store, &config.data, &mut reporter)?;
+    let mut dataset = source::load(&store, &config.data, &mut reporter)?;
     reporter.line(&tables::counts(&config.data, &dataset));
     if config.data.dataset.is_none() {
         if resumed.is_none() && config.run.from.is_none() {
@@ -73,17 +55,13 @@ fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
         reporter.line(&tables::choices(&config));
     }
 
-    // The first signal sets the flag, and one that finds it set ends the program. SIGHUP is left
-    // alone, so that `nohup` works.
-    let interrupt = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_shutdown(
-            signal,
-            INTERRUPTED_STATUS.into(),
-            Arc::clone(&interrupt),
-        )?;
-        flag::register(signal, Arc::clone(&interrupt))?;
+    if config.model.reads_categories() {
+        let categories =
+            store.categories(&config.data, &dataset, &mut |news| reporter.show(news))?;
+        dataset = dataset.with_categories(categories);
     }
+
+    let interrupt = interrupt::on_signals()?;
     let folder = take_folder(&config)?;
     if config.model.reads_request_time() {
         reporter.protocol = " (request time known)";
@@ -112,21 +90,26 @@ fn train(args: &TrainArgs, devices: &[Device], started: Instant) -> Result<()> {
         seqrec::Error::Device(cause) => anyhow!("{cause}. {}", next_step(&cause, &folder)),
         other => other.into(),
     })?;
-    let (_, report) = finished.ok_or_else(|| Interrupted(folder.path().to_owned()))?;
+    let (_, report) = finished.ok_or_else(|| Interrupted(format!("{}.", to_continue(&folder))))?;
+    let page = crate::report::write_for_run(folder.path(), &config, &report)?;
 
     if args.json {
         return Ok(print_json(&report)?);
     }
-    print(summary(&report))?;
+    print(summary(&report, &page))?;
     next_command(&report, &dataset).into_iter().for_each(note);
     Ok(())
+}
+
+fn to_continue(folder: &RunFolder) -> String {
+    format!("To continue {}, run the same command with --resume", folder.path().display())
 }
 
 /// What to do after a device has failed.
 fn next_step(cause: &DeviceError, folder: &RunFolder) -> String {
     let can_resume = RunFolder::config_in(folder.path()).is_ok();
     let again = if can_resume {
-        format!("To continue {}, run the same command with --resume", folder.path().display())
+        to_continue(folder)
     } else {
         "Nothing was trained; run it again".to_owned()
     };
@@ -167,6 +150,7 @@ fn overrides(args: &TrainArgs) -> Result<Overrides> {
         overrides.set_value("model.request_time", true);
     }
     args.from.iter().for_each(|path| overrides.set_value("run.from", path.to_string_lossy()));
+    args.items.iter().for_each(|path| overrides.set_value("data.items", path.to_string_lossy()));
     if args.refit {
         overrides.set_value("run.refit", true);
     }
@@ -175,7 +159,7 @@ fn overrides(args: &TrainArgs) -> Result<Overrides> {
 
 /// The config of a new run, as far as it can be known before the data is read.
 fn fresh(overrides: &Overrides) -> Result<Config> {
-    let Some(path) = overrides.earlier_model() else { return presets::resolve(overrides) };
+    let Some(path) = overrides.earlier_model() else { return Ok(presets::resolve(overrides)?) };
     Ok(Config::continuing(&Recommender::load(path, &seqrec::device_named("cpu")?)?, overrides)?)
 }
 
@@ -192,25 +176,11 @@ fn plan(args: &TrainArgs, overrides: &Overrides) -> Result<(Config, Option<PathB
     })
 }
 
-fn summary(report: &Report) -> String {
-    let Report { model, dataset, best_epoch, epochs, ms_per_step, seconds, .. } = report;
-    let ending = match report.ending {
-        Ending::EpochCap => "reached train.epochs",
-        Ending::EarlyStop => "validation stopped improving for train.patience epochs",
-        Ending::TimeLimit | Ending::Interrupted => "out of time; --resume continues",
-    };
-    let training = match best_epoch {
-        0 => "nothing to train".to_owned(),
-        _ => format!(
-            "best epoch {best_epoch}, {epochs} finished ({ending}), {ms_per_step:.1} ms a step"
-        ),
-    };
-    let stages =
-        [Some(("validation", &report.validation)), report.test.as_ref().map(|test| ("test", test))];
-    let metrics = tables::metrics(&stages.into_iter().flatten().collect::<Vec<_>>());
+fn summary(report: &Report, page: &Path) -> String {
+    let Report { model, dataset, .. } = report;
+    let (training, metrics) = (tables::training(report), tables::metrics(&tables::stages(report)));
     let file = report.model_file.as_deref().unwrap_or(Path::new("")).display();
     let refit = if report.refit { ", refitted on every event after these figures" } else { "" };
-    format!(
-        "\n{model} on {dataset}: {training}, {seconds:.1} s in all\n\n{metrics}\nModel: {file}{refit}"
-    )
+    let page = page.display();
+    format!("\n{model} on {dataset}: {training}\n\n{metrics}\nReport: {page}\nModel: {file}{refit}")
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{History, ItemId, Timestamp};
+use crate::{History, ItemId, Timestamp, UserId};
 
 /// Fixes a batch's dropout masks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,8 +21,11 @@ pub struct NoiseKey {
 pub struct Batch {
     /// Each event's row in the item table.
     pub items: Vec<ItemId>,
+    /// Each window's row in the user table, if its user has one.
+    pub users: Vec<Option<UserId>>,
     /// The dropout masks to train with. Without a key, each forward pass draws its own.
     pub noise: Option<NoiseKey>,
+    catalogue_ids: Vec<ItemId>,
     times: Vec<Timestamp>,
     windows: Vec<Window>,
 }
@@ -53,18 +56,25 @@ impl Batch {
         let real = history.events.iter().skip(range.start.saturating_sub(invented));
         let events = pseudo.iter().chain(real.take(range.len() - pseudo.len()));
         self.items.extend(events.clone().map(|event| event.item));
+        self.catalogue_ids.extend_from_slice(&self.items[start..]);
         self.times.extend(events.map(|event| event.time));
         if self.items.len() > start {
             let pseudo = history.pseudo.len().saturating_sub(range.start);
             let next = history.iter().nth(range.end).map(|event| event.time);
             let asked = next.or(history.request_time).unwrap_or(self.times[self.times.len() - 1]);
             self.windows.push(Window { events: start..self.items.len(), pseudo, asked });
+            self.users.push(history.user);
         }
     }
 
     /// The events of each window.
     pub fn windows(&self) -> impl ExactSizeIterator<Item = Range<usize>> + '_ {
         self.windows.iter().map(|window| window.events.clone())
+    }
+
+    /// Each event's item in the whole catalogue, also where a trainer has renumbered `items`.
+    pub fn catalogue_ids(&self) -> &[ItemId] {
+        &self.catalogue_ids
     }
 
     /// Each event's time.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Event, Filter, ItemId, Origin, Timestamp, UserId, Vocabulary};
+use crate::{Categories, Event, Filter, ItemId, Origin, Timestamp, UserId, Vocabulary};
 
 /// The size of a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ pub struct Dataset {
     filter: Filter,
     unfiltered: Counts,
     origin: Origin,
+    categories: Option<Categories>,
 }
 
 impl Dataset {
@@ -63,7 +64,17 @@ impl Dataset {
         let histories: Vec<_> =
             bounds.windows(2).flat_map(|pair| rest.split_off_mut(..pair[1] - pair[0])).collect();
         histories.into_par_iter().for_each(|history| history.sort_by_key(|event| event.time));
-        Self { users, items, events, bounds, filter, unfiltered, origin }
+        Self { users, items, events, bounds, filter, unfiltered, origin, categories: None }
+    }
+
+    /// Gives its items categories, for a model that reads them. They are not in its fingerprint.
+    pub fn with_categories(self, categories: Categories) -> Self {
+        Self { categories: Some(categories), ..self }
+    }
+
+    /// Its items' categories, if it was given any.
+    pub fn categories(&self) -> Option<&Categories> {
+        self.categories.as_ref()
     }
 
     /// The users' ids.
@@ -130,6 +141,19 @@ impl Dataset {
         let repeats = events
             .filter(|(user, event)| latest_user[event.item.index()].replace(*user) == Some(*user));
         repeats.count() as f64 / self.events.len() as f64
+    }
+
+    /// The same events, each but a user's first at `gap(user, place)` after the one before.
+    pub(crate) fn with_gaps(&self, mut gap: impl FnMut(UserId, usize) -> i64) -> Self {
+        let mut changed = self.clone();
+        for (&[start, end], user) in self.bounds.array_windows().zip((0..).map(UserId)) {
+            let events = &mut changed.events[start..end];
+            for place in 1..events.len() {
+                let time = events[place - 1].time.micros().saturating_add(gap(user, place));
+                events[place].time = Timestamp::from_micros(time);
+            }
+        }
+        changed
     }
 
     /// The same users with the ids of another catalogue, without the events of other items.

@@ -24,8 +24,9 @@ const FIRST_DAY: i64 = 19_723;
 /// The `demo` dataset. It is the same on every machine and for every training seed.
 ///
 /// An item's id is its crop, its stage and a letter, such as `leek-3a`. Nobody buys one twice.
+/// Its category is its crop.
 pub fn demo_log() -> Log {
-    let mut log = Log::default();
+    let (mut log, mut crops) = (Log::default(), HashSet::new());
     for user in 1..=USERS {
         let mut rng = random(0, Purpose::Demo, [user, 0]);
         let sown = FIRST_DAY + rng.random_range(0..120);
@@ -38,6 +39,7 @@ pub fn demo_log() -> Log {
                 let product = PRODUCTS[rng.random_range(0..PRODUCTS.len() as u32) as usize];
                 let item = format!("{}-{stage}{product}", CROPS[crop as usize]);
                 if bought.insert(item.clone()) {
+                    crops.insert((item.clone(), CROPS[crop as usize]));
                     break item;
                 }
             };
@@ -53,5 +55,5 @@ pub fn demo_log() -> Log {
             age += if visit == 0 || rng.random_bool(0.35) { 1 } else { rng.random_range(15..=60) };
         }
     }
-    log
+    Log { categories: Some(crops.into_iter().collect()), ..log }
 }

@@ -1,6 +1,6 @@
 //! What one user did.
 
-use crate::{ItemId, Timestamp};
+use crate::{ItemId, Timestamp, UserId};
 
 /// An item at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,12 +20,19 @@ pub struct History<'a> {
     pub events: &'a [Event],
     /// When the next item is asked for. With none, that is the time of the last event.
     pub request_time: Option<Timestamp>,
+    /// Whose it is, among the users of a model that has a vector for each. With none, it has none.
+    pub user: Option<UserId>,
 }
 
 impl<'a> History<'a> {
     /// A history of real events alone.
     pub fn new(events: &'a [Event]) -> Self {
-        Self { pseudo: Vec::new(), events, request_time: None }
+        Self { pseudo: Vec::new(), events, request_time: None, user: None }
+    }
+
+    /// The same for a known user.
+    pub fn of_user(user: UserId, events: &'a [Event]) -> Self {
+        Self { user: Some(user), ..Self::new(events) }
     }
 
     /// The number of events, pseudo ones included.

@@ -22,11 +22,13 @@
 
 mod audit;
 mod batch;
+mod categories;
 mod dataset;
 mod demo;
 #[cfg(feature = "files")]
 pub mod files;
 mod filter;
+mod gaps;
 mod history;
 mod ids;
 mod known;
@@ -42,9 +44,11 @@ mod time;
 
 pub use audit::{Audit, Bar, percent};
 pub use batch::{Batch, NoiseKey};
+pub use categories::{Categories, ItemCategories};
 pub use dataset::{Counts, Dataset};
 pub use demo::demo_log;
 pub use filter::{EmptyDataset, Filter};
+pub use gaps::Gaps;
 pub use history::{Event, History, ItemSet};
 pub use ids::{ItemId, UserId, Vocabulary};
 pub use known::{KnownDataset, PublishedCounts, UnknownDataset};

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use crate::{Case, Dataset, Event, History, ItemId, Split, Stage, Timestamp, UserId, Vocabulary};
+use crate::{
+    Case, Dataset, Event, Gaps, History, ItemId, Split, Stage, Timestamp, UserId, Vocabulary,
+};
 
 /// Who is not among a stage's cases, and who is new. Each user who is left out counts once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -54,6 +56,8 @@ pub struct Parts<'a> {
     /// Without the events of items outside the catalogue.
     known: Cow<'a, Dataset>,
     is_known: Vec<bool>,
+    /// The users of the model, who need not be the dataset's.
+    users: Vocabulary<UserId>,
     split: Split,
     trained_until: Option<Timestamp>,
     request_times: bool,
@@ -89,7 +93,19 @@ impl<'a> Parts<'a> {
             let is_known = renamed.iter().map(Option::is_some).collect();
             (Cow::Owned(whole.translated(catalogue.clone(), &renamed)), is_known)
         };
-        Self { whole, known, is_known, split, trained_until: None, request_times: false }
+        let users = whole.users().clone();
+        Self { whole, known, is_known, users, split, trained_until: None, request_times: false }
+    }
+
+    /// Numbers each history's user among `users`. Anyone else is unknown.
+    pub fn with_users(self, users: Vocabulary<UserId>) -> Self {
+        Self { users, ..self }
+    }
+
+    /// Gives the histories other gaps. The split still follows the real times.
+    pub fn with_gaps(self, gaps: Gaps, seed: u64) -> Self {
+        let changed = gaps.apply(&self.known, &self.training(), seed);
+        Self { known: changed.map_or(self.known, Cow::Owned), ..self }
     }
 
     /// Leaves out the targets up to this time, which the model may have been trained on.
@@ -117,6 +133,27 @@ impl<'a> Parts<'a> {
         self.known.items()
     }
 
+    /// The users that the histories are numbered among.
+    pub fn users(&self) -> &Vocabulary<UserId> {
+        &self.users
+    }
+
+    fn history<'e>(&self, user: UserId, events: &'e [Event]) -> History<'e> {
+        let name = self.whole.users().name(user);
+        // Nearly always they are the dataset's own, and then no index is built.
+        let is_same = user.index() < self.users.len() && self.users.name(user) == name;
+        let user = if is_same { Some(user) } else { self.users.get(name) };
+        History { user, ..History::new(events) }
+    }
+
+    /// The real time of the latest training event.
+    pub fn training_ends(&self) -> Option<Timestamp> {
+        let histories = self.whole.histories().map(|(_, events)| events);
+        histories
+            .filter_map(|events| Some(events[..self.split.bounds(events)[0]].last()?.time))
+            .max()
+    }
+
     /// The known ones among a user's first `count` events.
     fn first(&self, user: UserId, count: usize) -> &[Event] {
         let events = self.whole.history(user)[..count].iter();
@@ -128,7 +165,9 @@ impl<'a> Parts<'a> {
     pub fn training(&self) -> Vec<History<'_>> {
         let histories = self.whole.histories();
         histories
-            .map(|(user, events)| History::new(self.first(user, self.split.bounds(events)[0])))
+            .map(|(user, events)| {
+                self.history(user, self.first(user, self.split.bounds(events)[0]))
+            })
             .collect()
     }
 
@@ -159,7 +198,7 @@ impl<'a> Parts<'a> {
                 && !history.is_empty()
             {
                 let request_time = self.request_times.then_some(target.time);
-                let history = History { request_time, ..History::new(history) };
+                let history = History { request_time, ..self.history(user, history) };
                 cases.push(Case { user, history, target: target.item });
             } else {
                 coverage.users_too_short += 1;

@@ -32,6 +32,8 @@ pub enum Purpose {
     SharedNegatives = 8,
     /// Where a long history is cut into windows.
     Windows = 9,
+    /// Shuffled gaps.
+    Gaps = 10,
 }
 
 /// The generator for one purpose at one place, such as (step, user).

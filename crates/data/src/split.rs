@@ -134,17 +134,17 @@ impl<'a> LeaveOneOut<'a> {
 
     /// Every user's events before the held-out ones.
     pub fn training(&self) -> Vec<History<'a>> {
-        let histories = self.dataset.histories().map(|(_, events)| events);
-        histories
-            .map(|events| History::new(&events[..Split::LeaveOneOut.bounds(events)[0]]))
-            .collect()
+        let histories = self.dataset.histories().map(|(user, events)| {
+            History::of_user(user, &events[..Split::LeaveOneOut.bounds(events)[0]])
+        });
+        histories.collect()
     }
 
     /// One case for each user with enough events.
     pub fn cases(&self, stage: Stage) -> Vec<Case<'a>> {
         let cases = self.dataset.histories().filter_map(|(user, events)| {
             let (before, after) = events.split_at(Split::LeaveOneOut.target(events, stage)?);
-            Some(Case { user, history: History::new(before), target: after[0].item })
+            Some(Case { user, history: History::of_user(user, before), target: after[0].item })
         });
         cases.collect()
     }

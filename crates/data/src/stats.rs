@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{History, Timestamp};
+use crate::{History, ItemCategories, Timestamp};
 
 /// What a model takes from its training data, other than weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,6 +11,12 @@ pub struct TrainingStats {
     pub item_counts: Vec<u32>,
     /// How long the times between events are.
     pub time_scales: TimeScales,
+    /// The rows that a table of users needs.
+    #[serde(default)]
+    pub users: usize,
+    /// The items' categories, for a model that reads them. They are given, not fitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub categories: Option<ItemCategories>,
 }
 
 /// Typical durations, in microseconds. Each is at least a second if the data has none.
@@ -47,7 +53,9 @@ impl TrainingStats {
                 longest_gap: longest_gap as f64,
             },
         };
-        Self { item_counts, time_scales }
+        let last_user = histories.iter().filter_map(|history| history.user).max();
+        let users = last_user.map_or(0, |user| user.index() + 1);
+        Self { item_counts, time_scales, users, categories: None }
     }
 
     /// The size of the catalogue.

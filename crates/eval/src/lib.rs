@@ -2,7 +2,8 @@
 //!
 //! A [`Scorer`] is the one scoring path: validation, the test and recommendations all go through
 //! it. [`evaluate`] ranks held-out targets with it and returns [`Figures`]. An [`Augmenter`] gives
-//! short histories their SeTsRec pseudo events before they are scored.
+//! short histories their SeTsRec pseudo events before they are scored. [`differences`] says which
+//! differences between rankers are more than chance.
 //!
 //! ```
 //! use burn::tensor::Device;
@@ -26,11 +27,13 @@ mod protocol;
 mod rank;
 mod ranker;
 mod scorer;
+mod statistics;
 mod top_k;
 
 pub use augment::Augmenter;
-pub use metrics::Metrics;
+pub use metrics::{Metric, Metrics};
 pub use protocol::{EvalSettings, Protocol, Ranking, SeenItems, SplitKind};
-pub use rank::{Figures, Group, evaluate, sampled_metrics};
+pub use rank::{Figures, Group, Ranked, evaluate, rank, sampled_metrics};
 pub use scorer::{ScoreError, Scorer};
+pub use statistics::{Difference, PerUser, Spread, differences};
 pub use top_k::{ScoredItem, keep_best};

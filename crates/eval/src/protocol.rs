@@ -58,6 +58,16 @@ pub enum Ranking {
     Full,
 }
 
+impl Ranking {
+    /// The name that users type.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sampled => "sampled",
+            Self::Full => "full",
+        }
+    }
+}
+
 /// A kind of [`Split`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

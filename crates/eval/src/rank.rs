@@ -1,7 +1,7 @@
 //! Ranking held-out targets. An item that ties with the target counts as ahead of it.
 
 use rayon::prelude::*;
-use seqrec_data::{Case, ItemSet, Stage, sample_candidates};
+use seqrec_data::{Case, ItemId, ItemSet, Stage, sample_candidates};
 use seqrec_models::Model;
 use serde::Serialize;
 
@@ -35,10 +35,15 @@ pub struct Figures {
     pub users_with_small_pool: usize,
 }
 
-#[derive(Clone, Copy)]
-struct Ranked {
-    sampled: usize,
-    full: Option<usize>,
+/// Where one user's target came, counting from 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ranked {
+    /// Among the sampled unseen items.
+    pub sampled: usize,
+    /// Among the whole catalogue, unless the seen-item rule hides it.
+    pub full: Option<usize>,
+    /// The best items of the whole catalogue, if they were asked for.
+    pub top: Vec<ItemId>,
     score: f32,
     is_repeat: bool,
     has_small_pool: bool,
@@ -51,7 +56,18 @@ pub fn evaluate<M: Model>(
     stage: Stage,
     settings: &EvalSettings,
 ) -> Result<Figures, ScoreError> {
-    let ranked = scorer.in_groups(
+    Ok(Figures::of(&rank(scorer, cases, stage, settings, 0)?))
+}
+
+/// The ranks behind [`evaluate`], each with the user's `top` best items.
+pub fn rank<M: Model>(
+    scorer: &Scorer<M>,
+    cases: &[Case],
+    stage: Stage,
+    settings: &EvalSettings,
+    top: usize,
+) -> Result<Vec<Ranked>, ScoreError> {
+    scorer.in_groups(
         cases,
         |case| &case.history,
         |cases, queries| {
@@ -63,24 +79,37 @@ pub fn evaluate<M: Model>(
                 }
             };
             rank_fully(&queries, &hidden, settings.seen_items, &mut ranked)?;
+            if top > 0 {
+                let seen = cases.iter().map(|case| settings.seen_items.hidden(&case.history));
+                let lists = queries.best(&Vec::from_iter(seen), top.min(scorer.items()))?;
+                for (user, list) in ranked.iter_mut().zip(lists) {
+                    user.top = list.iter().map(|scored| scored.item).collect();
+                }
+            }
             Ok(ranked)
         },
-    )?;
-    let group = |keep: fn(&&Ranked) -> bool| {
-        let ranked = ranked.iter().filter(keep);
-        Group {
-            users: ranked.clone().count(),
-            sampled: Metrics::of_ranks(ranked.clone().map(|user| Some(user.sampled))),
-            full: Metrics::of_ranks(ranked.map(|user| user.full)),
+    )
+}
+
+impl Figures {
+    /// The means over these users.
+    pub fn of(ranked: &[Ranked]) -> Self {
+        let group = |keep: fn(&&Ranked) -> bool| {
+            let ranked = ranked.iter().filter(keep);
+            Group {
+                users: ranked.clone().count(),
+                sampled: Metrics::of_ranks(ranked.clone().map(|user| Some(user.sampled))),
+                full: Metrics::of_ranks(ranked.map(|user| user.full)),
+            }
+        };
+        let has_repeats = ranked.iter().any(|user| user.is_repeat);
+        Self {
+            all: group(|_| true),
+            new_targets: has_repeats.then(|| group(|user| !user.is_repeat)),
+            repeated_targets: has_repeats.then(|| group(|user| user.is_repeat)),
+            users_with_small_pool: ranked.iter().filter(|user| user.has_small_pool).count(),
         }
-    };
-    let has_repeats = ranked.iter().any(|user| user.is_repeat);
-    Ok(Figures {
-        all: group(|_| true),
-        new_targets: has_repeats.then(|| group(|user| !user.is_repeat)),
-        repeated_targets: has_repeats.then(|| group(|user| user.is_repeat)),
-        users_with_small_pool: ranked.iter().filter(|user| user.has_small_pool).count(),
-    })
+    }
 }
 
 /// The sampled half of [`evaluate`], whose cost does not grow with the catalogue.
@@ -121,7 +150,14 @@ fn rank_sampled<M: Model>(
     let ranked = scores.iter().zip(repeats).map(|(scores, is_repeat)| {
         let score = scores[scores.len() - 1];
         let sampled = scores.iter().filter(|&&other| other >= score).count();
-        Ranked { sampled, full: None, score, is_repeat, has_small_pool: scores.len() <= wanted }
+        Ranked {
+            sampled,
+            full: None,
+            top: Vec::new(),
+            score,
+            is_repeat,
+            has_small_pool: scores.len() <= wanted,
+        }
     });
     Ok((ranked.collect(), excluded))
 }

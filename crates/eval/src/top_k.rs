@@ -3,6 +3,7 @@
 use seqrec_data::{History, ItemId, ItemSet};
 use seqrec_models::Model;
 
+use crate::scorer::Queries;
 use crate::{ScoreError, Scorer};
 
 /// An item and its score.
@@ -31,11 +32,17 @@ impl<M: Model> Scorer<M> {
             |(_, history)| history,
             |group, queries| {
                 let hidden: Vec<_> = group.iter().map(|&(index, _)| hidden(index)).collect();
-                let mut lists = queries.ranker.candidates(&queries.values, &hidden, k)?;
-                lists.iter_mut().for_each(|list| keep_best(list, k));
-                Ok(lists)
+                queries.best(&hidden, k)
             },
         )
+    }
+}
+
+impl Queries<'_> {
+    pub fn best(&self, hidden: &[ItemSet], k: usize) -> Result<Vec<Vec<ScoredItem>>, ScoreError> {
+        let mut lists = self.ranker.candidates(&self.values, hidden, k)?;
+        lists.iter_mut().for_each(|list| keep_best(list, k));
+        Ok(lists)
     }
 }
 

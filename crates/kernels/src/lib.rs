@@ -25,6 +25,7 @@
 
 mod adam;
 mod attention;
+mod bpr_max;
 mod bridge;
 mod buffer;
 mod dropout;
@@ -33,6 +34,7 @@ mod flex;
 mod gate;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
+mod gru;
 mod host;
 mod host_tape;
 mod instructions;
@@ -46,6 +48,8 @@ mod norm;
 mod op;
 mod product;
 mod rank;
+mod recent;
+mod relu;
 mod resident;
 mod schedule;
 mod segments;
@@ -62,18 +66,22 @@ mod window;
 
 pub use adam::{AdamState, RowGradient};
 pub use attention::{Attention, PairBuckets};
+pub use bpr_max::bpr_max;
 pub use dropout::{Dropout, Noise, add, dropout, residual};
 pub use gate::prefix_gate;
+pub use gru::gru;
 pub use host::{DeviceError, HostValues, all_to_host, cpu, is_cpu, to_host};
 pub use host_tape::on_tape;
 pub use instructions::Instructions;
 pub use length::with_length;
 pub use linear::{Activation, linear};
-pub use lookup::lookup;
+pub use lookup::{lookup, side_by_side, weighted_lookup};
 pub use loss::{binary_cross_entropy, pair_scores};
 pub use multiply::multiply;
 pub use norm::{layer_norm, residual_norm};
 pub use rank::{RankedTable, ScoredRows, ranked_table};
+pub use recent::{recent_max, recent_rows, weighted_sums};
+pub use relu::relu;
 pub use resident::{LossAndGradients, ResidentAdam, ResidentParameter, resident_adam};
 pub use schedule::{Adam, Schedule};
 pub use segments::Segments;

@@ -26,7 +26,7 @@ pub enum Activation {
 
 impl Activation {
     #[inline(always)]
-    fn apply<S: Simd>(self, y: Vector<S>) -> Vector<S> {
+    pub(crate) fn apply<S: Simd>(self, y: Vector<S>) -> Vector<S> {
         match self {
             Self::Identity => y,
             Self::Relu => y.if_at_most(0.0, y.simd.splat(0.0), y),
@@ -36,7 +36,7 @@ impl Activation {
 
     /// The gradient before the activation, from its result and the gradient after it.
     #[inline(always)]
-    fn backward<S: Simd>(self, result: Vector<S>, grad: Vector<S>) -> Vector<S> {
+    pub(crate) fn backward<S: Simd>(self, result: Vector<S>, grad: Vector<S>) -> Vector<S> {
         match self {
             Self::Identity => grad,
             Self::Relu => result.if_at_most(0.0, grad.simd.splat(0.0), grad),

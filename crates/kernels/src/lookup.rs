@@ -19,6 +19,21 @@ pub fn lookup(table: Tensor<2>, rows: Vec<u32>, scale: f32) -> Tensor<2> {
     RowMix { weights: vec![scale; rows.len()], first_rows: rows, taps: 1 }.run(vec![table])
 }
 
+/// `weight * table[row]` for each (row, weight).
+pub fn weighted_lookup(table: Tensor<2>, rows: impl Iterator<Item = (u32, f32)>) -> Tensor<2> {
+    let (first_rows, weights) = rows.unzip();
+    RowMix { first_rows, weights, taps: 1 }.run(vec![table])
+}
+
+/// Each row of `left`, followed by that of `right`, which has the same shape.
+pub fn side_by_side(left: Tensor<2>, right: Tensor<2>) -> Tensor<2> {
+    let [rows, cols] = left.dims();
+    let spread = |x, side| {
+        weighted_lookup(x, (0..2 * rows as u32).map(|at| (at / 2, f32::from(at % 2 == side))))
+    };
+    crate::add(spread(left, 0), spread(right, 1)).reshape([rows, 2 * cols])
+}
+
 /// Each output row is a weighted sum of `taps` consecutive rows of a table.
 pub(crate) struct RowMix {
     pub first_rows: Vec<u32>,

@@ -135,19 +135,25 @@ impl Op for BinaryLoss {
 
     #[inline(always)]
     fn backward<S: Simd>(&self, simd: S, slopes: &Matrix, grad: Matrix) -> Vec<Matrix> {
-        vec![scaled_by(simd, slopes, &grad)]
+        scaled_by(simd, std::slice::from_ref(slopes), &grad)
     }
+}
+
+/// A loss's slope in each of its inputs.
+pub(crate) fn shaped_as<const N: usize>(inputs: &[Matrix], slopes: [Buffer; N]) -> [Matrix; N] {
+    let mut inputs = inputs.iter();
+    slopes.map(|slopes| Matrix::new(slopes, inputs.next().map_or([0; 2], Matrix::dims)))
 }
 
 /// A loss's slopes times its own gradient, which is nearly always 1.
 #[inline(always)]
-pub(crate) fn scaled_by<S: Simd>(simd: S, slopes: &Matrix, grad: &Matrix) -> Matrix {
-    let (values, grad) = (slopes.values(), grad.values()[0]);
-    if grad == 1.0 {
-        return slopes.clone();
+pub(crate) fn scaled_by<S: Simd>(simd: S, slopes: &[Matrix], grad: &Matrix) -> Vec<Matrix> {
+    let (mut grads, grad) = (slopes.to_vec(), grad.values()[0]);
+    for slopes in grads.iter_mut().filter(|_| grad != 1.0) {
+        let (values, mut scaled) = (slopes.values(), Buffer::stale(slopes.values().len()));
+        let out = &mut scaled[..];
+        fill!(simd, out, |at| simd.load(values, at) * grad);
+        *slopes = Matrix::new(scaled, slopes.dims());
     }
-    let mut scaled = Buffer::stale(values.len());
-    let out = &mut scaled[..];
-    fill!(simd, out, |at| simd.load(values, at) * grad);
-    Matrix::new(scaled, slopes.dims())
+    grads
 }

@@ -29,8 +29,9 @@ pub trait ResidentAdam: Send + Sync {
     fn on_tape(&self, leaves: &[Tensor<2>], compute: &dyn Fn() -> Tensor<2>) -> LossAndGradients;
 
     /// Takes step number `step`, from 1, and does not wait for it. A parameter that is updated by
-    /// rows has a gradient for `rows`, which are ascending and distinct. All others count as zero.
-    fn step(&mut self, adam: &Adam, step: u32, rows: &[u32], gradients: Vec<Option<Tensor<2>>>);
+    /// rows has a gradient for its list in `rows`, which is ascending and distinct. All its other
+    /// rows count as zero.
+    fn step(&mut self, adam: &Adam, step: u32, rows: &[&[u32]], gradients: Vec<Option<Tensor<2>>>);
 
     /// Copies the weights and moments into `states`, which are in the parameters' order.
     fn read(&self, states: &mut [&mut AdamState]) -> Result<(), DeviceError>;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn::tensor::{Tensor, activation};
 
 use crate::buffer::Buffer;
-use crate::loss::scaled_by;
+use crate::loss::{scaled_by, shaped_as};
 use crate::matrix::{Matrix, View, blocks};
 use crate::op::{Op, constant};
 use crate::product::{Target, product};
@@ -30,6 +30,17 @@ pub struct Candidates {
     pub hidden: Vec<Hidden>,
 }
 
+impl Candidates {
+    pub(crate) fn assert_fit(&self, queries: &Tensor<2>, positives: &Tensor<2>, weights: &[f32]) {
+        let Self { rows, offsets, hidden } = self;
+        let ([events, dim], [count, width]) = (queries.dims(), rows.dims());
+        assert!(width == dim && offsets.dims() == [count, 1], "wrong shape of the candidates");
+        assert!(positives.dims() == [events, 1], "one positive per event");
+        assert!(weights.len() == events, "one weight per event");
+        assert!(hidden.iter().all(|each| (each.candidate as usize) < count), "no such candidate");
+    }
+}
+
 /// A candidate that some consecutive events do not choose among.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hidden {
@@ -47,6 +58,20 @@ impl Hidden {
     }
 }
 
+/// An `[events, width]` table that has `value` where a candidate is hidden, and `otherwise` elsewhere.
+pub(crate) fn where_hidden(
+    hidden: &[Hidden],
+    [events, width]: [usize; 2],
+    [value, otherwise]: [f32; 2],
+) -> Vec<f32> {
+    let mut table = vec![otherwise; events * width];
+    for each in hidden {
+        let rows = each.within(&(0..events)).map(|event| event * width);
+        rows.for_each(|row| table[row + each.candidate as usize] = value);
+    }
+    table
+}
+
 /// The weighted sum of each event's `-ln softmax(positive, logits...)[0]`, where a candidate's logit
 /// is `query . row + offset`.
 ///
@@ -60,12 +85,8 @@ pub fn softmax_cross_entropy(
     candidates: Candidates,
     weights: Vec<f32>,
 ) -> Tensor<2> {
+    candidates.assert_fit(&queries, &positives, &weights);
     let Candidates { rows, offsets, mut hidden } = candidates;
-    let ([events, dim], count) = (queries.dims(), rows.dims()[0]);
-    assert!(rows.dims()[1] == dim && offsets.dims() == [count, 1], "wrong shape of the candidates");
-    assert!(positives.dims() == [events, 1], "one positive per event");
-    assert!(weights.len() == events, "one weight per event");
-    assert!(hidden.iter().all(|each| (each.candidate as usize) < count), "no such candidate");
     hidden.sort_unstable_by_key(|each| each.candidate);
     SoftmaxLoss { hidden, weights }.run(vec![queries, positives, rows, offsets])
 }
@@ -157,13 +178,8 @@ impl Op for SoftmaxLoss {
 
     fn plain(&self, inputs: &[Tensor<2>]) -> Tensor<2> {
         let [queries, positives, rows, offsets] = [0, 1, 2, 3].map(|n| inputs[n].clone());
-        let shape @ [events, count] = [queries.dims()[0], rows.dims()[0]];
-        let mut hidden = vec![0.0; events * count];
-        for each in &self.hidden {
-            let places = each.within(&(0..events)).map(|event| event * count);
-            places.for_each(|row| hidden[row + each.candidate as usize] = HIDDEN);
-        }
-        let hidden = constant(&queries, hidden, shape);
+        let shape @ [events, _] = [queries.dims()[0], rows.dims()[0]];
+        let hidden = constant(&queries, where_hidden(&self.hidden, shape, [HIDDEN, 0.0]), shape);
         let weights = constant(&queries, self.weights.clone(), [events, 1]);
         let logits = queries.matmul(rows.transpose()) + offsets.transpose() + hidden;
         let shares = activation::log_softmax(Tensor::cat(vec![positives, logits], 1), 1);
@@ -223,18 +239,11 @@ impl Op for SoftmaxLoss {
                 add_scaled(simd, &mut of_offsets[part], 1.0, &dots);
             }
         }
-        let mut inputs = inputs.iter();
-        let slopes =
-            slopes.map(|slopes| Matrix::new(slopes, inputs.next().map_or([0; 2], Matrix::dims)));
-        (Matrix::from_vec(vec![loss as f32], [1, 1]), slopes)
+        (Matrix::from_vec(vec![loss as f32], [1, 1]), shaped_as(inputs, slopes))
     }
 
     #[inline(always)]
     fn backward<S: Simd>(&self, simd: S, slopes: &Self::Saved, grad: Matrix) -> Vec<Matrix> {
-        let mut grads = Vec::new();
-        for slopes in slopes {
-            grads.push(scaled_by(simd, slopes, &grad));
-        }
-        grads
+        scaled_by(simd, slopes, &grad)
     }
 }

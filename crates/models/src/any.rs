@@ -71,6 +71,14 @@ macro_rules! built_in_models {
                 match self {$(Self::$model(settings) => settings.reads_request_time(),)+}
             }
 
+            fn reads_users(&self) -> bool {
+                match self {$(Self::$model(settings) => settings.reads_users(),)+}
+            }
+
+            fn reads_categories(&self) -> bool {
+                match self {$(Self::$model(settings) => settings.reads_categories(),)+}
+            }
+
             fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> AnyModel {
                 match self {$(Self::$model(settings) => AnyModel::$model(settings.build(stats, init)),)+}
             }
@@ -86,6 +94,13 @@ built_in_models! {
     TiSasRec(TiSasRecSettings), "tisasrec", "SASRec with time intervals; SeTsRec's parent";
     Tat4SRec(Tat4SRecSettings), "tat4srec", "One time encoder and an item decoder; TLSTSRec's parent";
     Hstu(HstuSettings), "hstu", "Gated attention without a softmax, with biases for time and distance";
+    Fdsa(FdsaSettings), "fdsa", "Two SASRecs, over the items and over their categories";
+    Gru4RecPlus(Gru4RecPlusSettings), "gru4rec-plus", "GRU4Rec with one item table and the BPR-max loss";
+    Gru4Rec(Gru4RecSettings), "gru4rec", "A recurrent network over the items";
+    Caser(CaserSettings), "caser", "Convolutions over the last few items, and a vector for each user";
+    TransRec(TransRecSettings), "transrec", "The last item, translated by a vector for each user";
+    Fpmc(FpmcSettings), "fpmc", "Matrix factorisation, and a Markov chain on the last item";
+    Bpr(BprSettings), "bpr", "Matrix factorisation, without order";
     Pop(PopSettings), "pop", "The most popular items, for everyone";
 }
 

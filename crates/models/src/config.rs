@@ -27,6 +27,16 @@ pub trait Architecture {
         false
     }
 
+    /// Whether the model has a vector for each user, and so reads who a history is from.
+    fn reads_users(&self) -> bool {
+        false
+    }
+
+    /// Whether the model needs [`TrainingStats::categories`].
+    fn reads_categories(&self) -> bool {
+        false
+    }
+
     /// Builds the model from settings that passed [`Architecture::check`].
     fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> Self::Model;
 }
@@ -84,6 +94,12 @@ impl<A: Architecture> ModelConfig<A> {
         let TimeScales { longest_span, long_gap, .. } = self.stats.time_scales;
         InvalidSetting::unless_in("the longest span", longest_span, 1.0..=f64::MAX)?;
         InvalidSetting::unless_in("the long gap", long_gap, 1.0..=f64::MAX)?;
+        let fit = self.stats.categories.as_ref().map(|known| known.fit(self.stats.items()));
+        if self.settings.reads_categories() && fit != Some(true) {
+            let value = if fit.is_some() { "damaged" } else { "missing" }.to_owned();
+            let expected = "given for each item, as this model reads them".to_owned();
+            return Err(InvalidSetting { key: "the list of categories", value, expected });
+        }
         Ok(self.settings.build(&self.stats, init))
     }
 }
@@ -125,10 +141,14 @@ impl InvalidSetting {
 
 /// Checks the settings that every Transformer here has.
 pub(crate) fn check_size(dim: usize, max_len: usize, dropout: f64) -> Result<(), InvalidSetting> {
-    // Layer norm maps any single number to zero.
-    InvalidSetting::unless_in("model.dim", dim, 2..=2048)?;
+    check_dim(dim)?;
     InvalidSetting::unless_in("model.max_len", max_len, 1..=Attention::MAX_LENGTH)?;
     check_dropout("model.dropout", dropout)
+}
+
+pub(crate) fn check_dim(dim: usize) -> Result<(), InvalidSetting> {
+    // Layer norm maps any single number to zero.
+    InvalidSetting::unless_in("model.dim", dim, 2..=2048)
 }
 
 pub(crate) fn check_dropout(key: &'static str, rate: f64) -> Result<(), InvalidSetting> {

@@ -12,9 +12,9 @@ use seqrec_kernels::{
 use serde::{Deserialize, Serialize};
 
 use crate::config::check_temperature;
+use crate::layers::TABLE_DEVIATION;
 use crate::layers::{ItemEmbedding, Linear, RelativeBias, TimeBuckets, filled};
 use crate::model::{Outputs, tied_output};
-use crate::sasrec::TABLE_DEVIATION;
 use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig, Pass, SasRecSettings};
 
 /// The authors' code has this many buckets of ages, each this much wider in `ln(seconds)`.

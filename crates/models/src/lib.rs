@@ -27,7 +27,13 @@
 
 mod any;
 pub mod archive;
+mod bpr;
+mod caser;
 mod config;
+mod fdsa;
+mod fpmc;
+mod gru4rec;
+mod gru4rec_plus;
 mod hstu;
 mod init;
 pub mod layers;
@@ -39,10 +45,17 @@ mod tat4srec;
 mod tempo;
 mod tisasrec;
 mod tlstsrec;
+mod transrec;
 mod weights;
 
 pub use any::{AnyModel, ModelSettings, OtherModel, UnknownModel};
+pub use bpr::{Bpr, BprConfig, BprSettings};
+pub use caser::{Caser, CaserConfig, CaserSettings};
 pub use config::{Architecture, InvalidSetting, ModelConfig};
+pub use fdsa::{Fdsa, FdsaConfig, FdsaSettings};
+pub use fpmc::{Fpmc, FpmcConfig, FpmcSettings};
+pub use gru4rec::{Gru4Rec, Gru4RecConfig, Gru4RecSettings};
+pub use gru4rec_plus::{Gru4RecPlus, Gru4RecPlusConfig, Gru4RecPlusSettings};
 pub use hstu::{Hstu, HstuConfig, HstuSettings};
 pub use init::{Initializer, TFixup};
 pub use model::{Model, Pass};
@@ -56,4 +69,5 @@ pub use tisasrec::{TiSasRec, TiSasRecConfig, TiSasRecSettings};
 pub use tlstsrec::{
     Streams, TimeEncoderDecoder, TimeWindow, TlstsRec, TlstsRecConfig, TlstsRecSettings,
 };
+pub use transrec::{TransRec, TransRecConfig, TransRecSettings};
 pub use weights::{Array, Parameter, Weights, WeightsError, parameters, replace_parameters};

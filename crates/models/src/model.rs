@@ -40,9 +40,19 @@ pub trait Model: Module + Sync {
     /// items to match. So a model must use an item's id only to index these parameters.
     fn item_parameters(&self) -> Vec<ParamId>;
 
+    /// Every parameter that has one row per user. The trainer renumbers users as it does items.
+    fn user_parameters(&self) -> Vec<ParamId> {
+        Vec::new()
+    }
+
+    /// Whether a query depends on the events. If not, a history's first is trained on as a target too.
+    fn reads_items(&self) -> bool {
+        true
+    }
+
     /// The tables that the L2 penalty applies to.
     fn penalised_parameters(&self) -> Vec<ParamId> {
-        self.item_parameters()
+        [self.item_parameters(), self.user_parameters()].concat()
     }
 
     /// Whether `forward` calls the ops of `seqrec-kernels` alone, and none of Burn's. On the CPU
@@ -145,6 +155,32 @@ macro_rules! tied_output {
     };
 }
 
+/// The tables of a fused model with `users: UserEmbedding`, `output: OutputLayer`, and perhaps a
+/// table of items for its input.
+macro_rules! personal_output {
+    ($($input:ident)?) => {
+        fn output_table(&self) -> Tensor<2> {
+            self.output.table.val()
+        }
+
+        fn output_bias(&self) -> Option<Tensor<2>> {
+            Some(self.output.bias.val())
+        }
+
+        fn item_parameters(&self) -> Vec<burn::module::ParamId> {
+            vec![$(self.$input.id,)? self.output.table.id, self.output.bias.id]
+        }
+
+        fn user_parameters(&self) -> Vec<burn::module::ParamId> {
+            vec![self.users.table.id]
+        }
+
+        fn is_fused(&self) -> bool {
+            true
+        }
+    };
+}
+
 /// Implements [`Model`] for an enum of models, by asking the one that it holds.
 macro_rules! model_by_variant {
     ($name:ident: $($variant:ident),+) => {
@@ -155,6 +191,8 @@ macro_rules! model_by_variant {
             output_bias() -> Option<burn::tensor::Tensor<2>>;
             max_len() -> usize;
             is_fused() -> bool;
+            reads_items() -> bool;
+            user_parameters() -> Vec<burn::module::ParamId>;
             item_parameters() -> Vec<burn::module::ParamId>;
             penalised_parameters() -> Vec<burn::module::ParamId>;
         );
@@ -171,4 +209,4 @@ macro_rules! model_by_variant {
     };
 }
 
-pub(crate) use {fused_encoder, model_by_variant, tied_output};
+pub(crate) use {fused_encoder, model_by_variant, personal_output, tied_output};

@@ -10,13 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{check_size, check_stack};
 use crate::layers::{
-    BlockConfig, ItemEmbedding, LayerNorm, MultiHeadAttention, PreNormBlock, Start,
+    BlockConfig, ItemEmbedding, LayerNorm, MultiHeadAttention, PreNormBlock, Start, TABLE_DEVIATION,
 };
 use crate::model::{Outputs, tied_output};
-use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig};
-
-/// The standard deviation of the tables' initial values.
-pub(crate) const TABLE_DEVIATION: f64 = 0.02;
+use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig, Pass};
 
 /// Builds a [`SasRec`].
 pub type SasRecConfig = ModelConfig<SasRecSettings>;
@@ -47,6 +44,16 @@ impl SasRecSettings {
         let Self { dim, heads, dropout, .. } = *self;
         BlockConfig { dim, heads, dropout: dropout as f32, start: Start::FanIn }
     }
+
+    /// With a table of `rows` rows.
+    pub(crate) fn build_for(&self, rows: usize, init: &mut Initializer) -> SasRec {
+        let (config, table, max_len) = (self.block(), [rows, self.dim], self.max_len);
+        let input = ItemEmbedding::new(table, Some(max_len), TABLE_DEVIATION, config.dropout, init);
+        let blocks = (0..self.blocks).map(|_| {
+            PreNormBlock::new(MultiHeadAttention::new(config, init), config, Activation::Relu, init)
+        });
+        SasRec { input, blocks: blocks.collect(), norm: LayerNorm::new(self.dim, init), max_len }
+    }
 }
 
 impl Architecture for SasRecSettings {
@@ -62,19 +69,14 @@ impl Architecture for SasRecSettings {
     }
 
     fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> SasRec {
-        let (config, table, max_len) = (self.block(), [stats.items(), self.dim], self.max_len);
-        let input = ItemEmbedding::new(table, Some(max_len), TABLE_DEVIATION, config.dropout, init);
-        let blocks = (0..self.blocks).map(|_| {
-            PreNormBlock::new(MultiHeadAttention::new(config, init), config, Activation::Relu, init)
-        });
-        SasRec { input, blocks: blocks.collect(), norm: LayerNorm::new(self.dim, init), max_len }
+        self.build_for(stats.items(), init)
     }
 }
 
 /// The SASRec model.
 #[derive(Module, Debug)]
 pub struct SasRec {
-    input: ItemEmbedding,
+    pub(crate) input: ItemEmbedding,
     blocks: Vec<PreNormBlock<MultiHeadAttention>>,
     norm: LayerNorm,
     max_len: usize,
@@ -83,6 +85,10 @@ pub struct SasRec {
 impl SasRec {
     fn encode(&self, batch: &Batch, outputs: Outputs) -> Tensor<2> {
         let (x, mut pass) = self.input.forward(batch);
+        self.transform(x, outputs, &mut pass)
+    }
+
+    pub(crate) fn transform(&self, x: Tensor<2>, outputs: Outputs, pass: &mut Pass) -> Tensor<2> {
         let x = pass.through(&self.blocks, outputs, x, |block, x, pass| {
             block.forward(x, pass, |attention, x, pass| attention.forward(x.clone(), x, pass))
         });

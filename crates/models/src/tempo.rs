@@ -12,9 +12,9 @@ use seqrec_kernels::{
 use serde::{Deserialize, Serialize};
 
 use crate::config::{check_dropout, check_heads, check_size, check_temperature};
+use crate::layers::TABLE_DEVIATION;
 use crate::layers::{LayerNorm, Linear, RelativeBias, TimeBuckets, filled};
 use crate::model::{Outputs, fused_encoder};
-use crate::sasrec::TABLE_DEVIATION;
 use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig, Pass};
 
 /// Half an octave each, from a second to a century.

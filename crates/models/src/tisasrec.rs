@@ -9,9 +9,9 @@ use seqrec_data::{Batch, TrainingStats};
 use seqrec_kernels::{Activation, PairBuckets, Segments, add, dropout, lookup};
 use serde::{Deserialize, Serialize};
 
+use crate::layers::TABLE_DEVIATION;
 use crate::layers::{ItemEmbedding, LayerNorm, PreNormBlock, Projections};
 use crate::model::{Outputs, tied_output};
-use crate::sasrec::TABLE_DEVIATION;
 use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig, SasRecSettings};
 
 /// Builds a [`TiSasRec`].

@@ -217,6 +217,11 @@ pub struct TlstsRec {
 }
 
 impl TlstsRec {
+    /// The embedding of the long-term clock, unless an ablation has removed it.
+    pub fn long_term_embedding(&self) -> Option<&TimeEmbedding> {
+        self.long_term.as_ref().map(|stream| &stream.embedding)
+    }
+
     /// Fuses the two gated time streams (Eq. 15), if there are any.
     fn encode_time(&self, batch: &Batch, pass: &mut Pass) -> Option<Tensor<2>> {
         let long = self.long_term.as_ref().map(|stream| stream.forward(&batch.elapsed(), pass));

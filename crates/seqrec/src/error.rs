@@ -31,7 +31,8 @@ pub enum Error {
     EmptyPeriod(#[from] EmptyPeriod),
     #[error(
         "{0} needs times, and the log has none: name their column with --time-col. Without times, \
-         tempo (with model.time=false), sasrec and pop can be trained, by leave-one-out"
+         tempo (with model.time=false), sasrec, pop and the other models that read no time can be \
+         trained, by leave-one-out"
     )]
     NoTimes(String),
     #[error(transparent)]
@@ -68,6 +69,18 @@ pub enum Error {
     #[cfg(feature = "train")]
     #[error("no {dataset} file in {folder}: put {file} there, or run `seqrec fetch {dataset}`")]
     MissingData { dataset: seqrec_data::KnownDataset, file: &'static str, folder: PathBuf },
+    #[cfg(feature = "train")]
+    #[error(
+        "the model reads item categories, and {0}: give a table of item_id and category with \
+         --items FILE, which is the setting data.items"
+    )]
+    NoCategories(String),
+    #[cfg(feature = "train")]
+    #[error(transparent)]
+    Compare(#[from] crate::compare::CompareError),
+    #[cfg(feature = "train")]
+    #[error(transparent)]
+    Study(#[from] crate::study::StudyError),
     #[cfg(feature = "train")]
     #[error("{0} is not empty: choose another folder, or continue the run in it with --resume")]
     Occupied(PathBuf),

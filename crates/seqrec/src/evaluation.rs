@@ -1,10 +1,11 @@
 //! Measuring a recommender on a dataset.
 
-use seqrec_data::{Coverage, Dataset, Parts, Split, Stage, Timestamp};
-use seqrec_eval::{EvalSettings, Figures, Protocol, SplitKind, evaluate};
+use seqrec_data::{Case, Coverage, Dataset, Parts, Split, Stage, Timestamp};
+use seqrec_eval::{EvalSettings, Figures, Protocol, Ranked, SplitKind, rank};
 use seqrec_models::{Architecture, ModelSettings};
 use serde::{Deserialize, Serialize};
 
+use crate::model_file::Description;
 use crate::recommender::augment;
 use crate::{Error, Recommender};
 
@@ -82,33 +83,42 @@ impl Recommender {
     ) -> Result<Evaluation, Error> {
         settings.check()?;
         let split = split_for(self.settings(), dataset, settings)?;
+        let Description { users, gaps, model, exposure, .. } = &self.description;
         let parts = Parts::with_catalogue(dataset, split, self.items())
-            .with_request_times(self.settings().reads_request_time());
-        self.evaluate_parts(
-            &parts.with_trained_until(self.description.exposure.until(split)),
-            stage,
-            settings,
-        )
+            .with_gaps(*gaps, model.seed)
+            .with_request_times(self.settings().reads_request_time())
+            .with_trained_until(exposure.until(split));
+        let parts = users.iter().cloned().fold(parts, Parts::with_users);
+        Ok(self.rank_parts(&parts, stage, settings, 0)?.evaluation)
     }
 
-    pub(crate) fn evaluate_parts(
+    /// Also finds each user's `top` best items.
+    pub(crate) fn rank_parts<'a>(
         &self,
-        parts: &Parts,
+        parts: &'a Parts,
         stage: Stage,
         settings: &EvalSettings,
-    ) -> Result<Evaluation, Error> {
+        top: usize,
+    ) -> Result<RankedCases<'a>, Error> {
         let (mut cases, coverage) = parts.cases(stage);
         if cases.is_empty() {
             return Err(Error::NobodyToEvaluate(coverage));
         }
         augment(self.augmenter.as_ref(), cases.iter_mut().map(|case| &mut case.history))?;
-        Ok(Evaluation {
-            figures: evaluate(&self.scorer, &cases, stage, settings)?,
-            coverage,
-            protocol: Protocol {
-                request_time_known: self.settings().reads_request_time(),
-                ..Protocol::new(parts.dataset(), parts.split(), settings)
-            },
-        })
+        let ranks = rank(&self.scorer, &cases, stage, settings, top)?;
+        let protocol = Protocol {
+            request_time_known: self.settings().reads_request_time(),
+            ..Protocol::new(parts.dataset(), parts.split(), settings)
+        };
+        let evaluation = Evaluation { figures: Figures::of(&ranks), coverage, protocol };
+        Ok(RankedCases { evaluation, cases, ranks })
     }
+}
+
+/// An evaluation, and each user's part in it.
+#[cfg_attr(not(feature = "train"), allow(dead_code, reason = "only a run stores the ranks"))]
+pub(crate) struct RankedCases<'a> {
+    pub evaluation: Evaluation,
+    pub cases: Vec<Case<'a>>,
+    pub ranks: Vec<Ranked>,
 }

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use seqrec_data::files::polars::prelude::*;
+use seqrec_eval::{Difference, Spread};
 
+use crate::compare::{Comparison, Contrast, Slice};
 use crate::{ItemVector, Recommendations};
 
-fn frame(columns: impl IntoIterator<Item = Column>) -> DataFrame {
+pub(crate) fn frame(columns: impl IntoIterator<Item = Column>) -> DataFrame {
     DataFrame::new_infer_height(columns.into_iter().collect())
         .expect("columns of one length, with distinct names")
 }
@@ -67,4 +69,64 @@ pub fn user_vectors(users: &[(&str, Option<Vec<f32>>)]) -> DataFrame {
         Column::new("user".into(), users.iter().map(|(user, _)| *user).collect::<Vec<_>>()),
         vectors(users.iter().map(|(_, vector)| vector.as_deref())),
     ])
+}
+
+/// Comparisons, each with the names of its part and its data, as one long table.
+///
+/// `table` says what a row is: one of the `figures`, one of the `differences`, or a slice by
+/// `history length` or `item popularity`. A column that does not apply to it is null.
+pub fn comparisons(all: &[(&str, &str, &Comparison)]) -> DataFrame {
+    const TEXTS: [&str; 7] = ["part", "data", "table", "model", "against", "slice", "measure"];
+    const NUMBERS: [&str; 5] = ["mean", "sd", "low", "high", "p_corrected"];
+    let mut lines = Vec::new();
+    for &(part, data, comparison) in all {
+        let measure = format!("{} {}", comparison.ranking.name(), comparison.metric.name());
+        let mut add = |texts: [&str; 5], numbers| {
+            let texts = [part, data].into_iter().chain(texts);
+            lines.push((
+                Vec::from_iter(texts.map(|text| (!text.is_empty()).then(|| text.to_owned()))),
+                numbers,
+            ));
+        };
+        let spread = |Spread { mean, sd }| [Some(mean), sd, None, None, None];
+        for row in &comparison.rows {
+            let rankings = [("sampled", &row.sampled), ("full", &row.full)].into_iter();
+            let metrics = rankings.flat_map(|(ranking, metrics)| {
+                metrics.iter().map(move |(metric, value)| (format!("{ranking} {metric}"), *value))
+            });
+            let others = [
+                ("catalogue_coverage", row.catalogue_coverage),
+                ("best_epoch", row.best_epoch),
+                ("seeds", Spread::of([row.seeds.len() as f64])),
+            ];
+            for (name, value) in metrics.chain(others.map(|(name, value)| (name.to_owned(), value)))
+            {
+                add(["figures", &row.label, "", "", &name], spread(value));
+            }
+        }
+        for Contrast { first, second, difference } in &comparison.differences {
+            let Difference { mean, interval: [low, high], p_corrected, .. } = *difference;
+            let numbers = [Some(mean), None, Some(low), Some(high), Some(p_corrected)];
+            add(["differences", first, second, "", &measure], numbers);
+        }
+        let sliced = [
+            ("history length", &comparison.by_history_length),
+            ("item popularity", &comparison.by_item_popularity),
+        ];
+        for (table, slices) in sliced {
+            for Slice { range: [least, most], values, .. } in slices {
+                let range = format!("{least} to {most}");
+                for (row, &value) in comparison.rows.iter().zip(values) {
+                    add([table, &row.label, "", &range, &measure], spread(value));
+                }
+            }
+        }
+    }
+    let texts = TEXTS.into_iter().enumerate().map(|(n, name)| {
+        Column::new(name.into(), Vec::from_iter(lines.iter().map(|line| line.0[n].as_deref())))
+    });
+    let numbers = NUMBERS.into_iter().enumerate().map(|(n, name)| {
+        Column::new(name.into(), Vec::from_iter(lines.iter().map(|line| line.1[n])))
+    });
+    frame(texts.chain(numbers))
 }

@@ -39,6 +39,8 @@
 mod batcher;
 #[cfg(feature = "train")]
 mod bench;
+#[cfg(feature = "train")]
+pub mod compare;
 mod device;
 mod error;
 mod evaluation;
@@ -52,6 +54,8 @@ mod parity;
 mod recommender;
 mod request;
 mod similar;
+#[cfg(feature = "train")]
+pub mod study;
 mod vectors;
 
 #[cfg(feature = "learner")]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use burn::module::Module;
 use burn::tensor::Device;
-use seqrec_data::{ItemId, TrainingStats, Vocabulary};
+use seqrec_data::{Gaps, ItemId, TrainingStats, UserId, Vocabulary};
 use seqrec_eval::{Augmenter, EvalSettings};
 use seqrec_models::archive::{ArchiveError, Kind};
 use seqrec_models::{
@@ -23,6 +23,12 @@ const KIND: Kind = Kind { name: "model file", magic: *b"SEQRECmd", version: 1 };
 pub(crate) struct Description {
     pub model: ModelConfig<ModelSettings>,
     pub items: Vocabulary<ItemId>,
+    /// Only a model that has a vector for each user stores who they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub users: Option<Vocabulary<UserId>>,
+    /// The gaps that it was trained with.
+    #[serde(default)]
+    pub gaps: Gaps,
     /// Scores gain this times the logarithm of the item's training count.
     pub prior_exponent: f64,
     /// The statistics of the histories that SeTsRec's reverse model learnt from, if there is one.
@@ -44,13 +50,21 @@ impl Description {
     pub fn new(
         config: &crate::Config,
         dataset: &seqrec_data::Dataset,
-        items: &Vocabulary<ItemId>,
+        (items, users): (&Vocabulary<ItemId>, &Vocabulary<UserId>),
         training: &[seqrec_data::History],
     ) -> Self {
-        let stats = TrainingStats::fit(training, items.len());
+        use seqrec_models::Architecture;
+        let categories = dataset.categories().filter(|_| config.model.reads_categories());
+        let stats = TrainingStats {
+            users: users.len(),
+            categories: categories.map(|known| seqrec_data::ItemCategories::new(known, items)),
+            ..TrainingStats::fit(training, items.len())
+        };
         Self {
             model: ModelConfig { settings: config.model.clone(), stats, seed: config.train.seed },
             items: items.clone(),
+            users: config.model.reads_users().then(|| users.clone()),
+            gaps: config.run.gaps,
             prior_exponent: config.train.prior_exponent(),
             reverse_stats: None,
             eval: config.eval.clone(),
@@ -118,9 +132,12 @@ impl Recommender {
         (description, mut weights): (Description, Weights),
         device: &Device,
     ) -> Result<Self, ArchiveError> {
-        let Description { model: config, items, reverse_stats, .. } = &description;
+        let Description { model: config, items, users, reverse_stats, .. } = &description;
         if reverse_stats.iter().chain([&config.stats]).any(|stats| stats.items() != items.len()) {
             return Err(ArchiveError::Content("its item ids do not match its counts".to_owned()));
+        }
+        if users.as_ref().is_some_and(|users| users.len() != config.stats.users) {
+            return Err(ArchiveError::Content("its user ids do not match their table".to_owned()));
         }
         if !items.is_sorted() {
             return Err(ArchiveError::Content("its item ids are out of order".to_owned()));

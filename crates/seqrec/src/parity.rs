@@ -57,7 +57,8 @@ pub fn check_parity(
     config.train.l2 = 0.0;
     config.check()?;
     let histories = LeaveOneOut::new(dataset).training();
-    let description = Description::new(&config, dataset, dataset.items(), &histories);
+    let description =
+        Description::new(&config, dataset, (dataset.items(), dataset.users()), &histories);
     let run = Run { config: &config, description: &description, histories: &histories };
 
     let (mut model, mut gradients, mut loss, mut loss_ratio) =

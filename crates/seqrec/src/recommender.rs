@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use seqrec_data::{Dataset, Event, History, ItemId, ItemSet, Timestamp, Vocabulary};
+use seqrec_data::{Dataset, Event, Gaps, History, ItemId, ItemSet, Timestamp, Vocabulary};
 use seqrec_eval::{Augmenter, EvalSettings, ScoreError, ScoredItem, Scorer};
 use seqrec_models::{AnyModel, Architecture, ModelSettings};
 
@@ -40,7 +40,7 @@ pub(crate) fn augment<'a, 'events: 'a>(
 
 /// The model's input for a request that has been resolved.
 pub(crate) fn history_of<'a>(events: &'a [Event], answer: &Recommendations) -> History<'a> {
-    History { request_time: answer.request_time, ..History::new(events) }
+    History { request_time: answer.request_time, user: answer.user, ..History::new(events) }
 }
 
 impl Recommender {
@@ -88,7 +88,8 @@ impl Recommender {
         crate::evaluation::check_times(self.settings(), dataset)?;
         let id = dataset.users().get(user).ok_or_else(|| Error::UnknownUser(user.to_owned()))?;
         let events = dataset.history(id).iter();
-        Ok(Request::new(events.map(|event| (dataset.items().name(event.item), event.time))))
+        let events = events.map(|event| (dataset.items().name(event.item), event.time));
+        Ok(Request::new(events).user(user))
     }
 
     /// The best next items for one history.
@@ -185,12 +186,21 @@ impl Recommender {
                 None => unknown_items.push(name.clone()),
             }
         }
+        let mut request_time = now.map(|now| request.at.unwrap_or(now));
+        if let (Gaps::None, Some(&Event { time, .. })) = (self.description.gaps, events.last()) {
+            events.iter_mut().for_each(|event| event.time = time);
+            request_time = request_time.and(Some(time));
+        }
+        let users = self.description.users.as_ref();
+        let user = users.zip(request.user.as_ref()).and_then(|(users, name)| users.get(name));
         let answer = Recommendations {
             items: Vec::new(),
             seen_items: request.seen_items.unwrap_or(self.eval_settings().seen_items),
             unknown_items,
             popularity_fallback: events.is_empty(),
-            request_time: now.map(|now| request.at.unwrap_or(now)),
+            unknown_user: users.is_some() && user.is_none(),
+            user,
+            request_time,
         };
         Ok((events, answer))
     }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use seqrec_data::UserId;
+
 use crate::{SeenItems, Timestamp};
 
 /// Item ids to allow or deny. Clones share the list, and a batch of requests looks it up once.
@@ -20,6 +22,7 @@ impl<S: Into<String>> FromIterator<S> for ItemList {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub(crate) history: Vec<(String, Timestamp)>,
+    pub(crate) user: Option<String>,
     pub(crate) at: Option<Timestamp>,
     pub(crate) top: usize,
     pub(crate) seen_items: Option<SeenItems>,
@@ -34,13 +37,27 @@ impl Request {
         let mut history: Vec<_> =
             history.into_iter().map(|(item, time)| (item.into(), time)).collect();
         history.sort_by_key(|&(_, time)| time);
-        Self { history, at: None, top: 10, seen_items: None, allowed: None, denied: None }
+        Self {
+            history,
+            user: None,
+            at: None,
+            top: 10,
+            seen_items: None,
+            allowed: None,
+            denied: None,
+        }
     }
 
     /// The same for items that have an order but no times, oldest first. It suits the models that
     /// read no time; to the others the events are simultaneous.
     pub fn in_order(items: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self::new(items.into_iter().map(|item| (item, Timestamp::from_micros(0))))
+    }
+
+    /// Says whose history it is. Only a model with a vector for each user reads that, and without
+    /// it, or for a user who was not in training, goes by the history alone.
+    pub fn user(self, id: impl Into<String>) -> Self {
+        Self { user: Some(id.into()), ..self }
     }
 
     /// Says when the request is made; the default is now. It must not be before the history's last
@@ -92,6 +109,11 @@ pub struct Recommendations {
     /// The history had no known item, so these are the most popular items, scored by their
     /// training counts.
     pub popularity_fallback: bool,
+    /// The model has a vector for each user, and none for this one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unknown_user: bool,
+    #[serde(skip)]
+    pub(crate) user: Option<UserId>,
     /// The time that the model was told, if it reads that.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_date")]
     pub request_time: Option<Timestamp>,

@@ -5,10 +5,11 @@ use std::ops::Range;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
-use seqrec_data::{Batch, ItemId, NegativeSampler, NoiseKey, Purpose, TrainingStats, random};
+use seqrec_data::{Batch, NegativeSampler, NoiseKey, Purpose, TrainingStats, random};
 use seqrec_kernels::Hidden;
 
 use crate::examples::{Example, Seen};
+use crate::piece::Piece;
 use crate::{Examples, Loss, Rivals, Targets, TrainSettings};
 
 /// The events in a piece of a step. Up to the first, a piece's activations stay in the cache; under
@@ -47,16 +48,6 @@ pub(crate) enum Sharing {
     Threads,
     /// This many devices, one piece each.
     Devices(usize),
-}
-
-/// One thread's or device's share of a batch, with items renumbered as indices into `rows`.
-#[derive(Debug)]
-pub(crate) struct Piece {
-    pub batch: Batch,
-    pub targets: Targets,
-    pub rivals: Rivals,
-    /// The catalogue's rows that the piece touches, ascending.
-    pub rows: Vec<u32>,
 }
 
 impl<'a> Batcher<'a> {
@@ -134,7 +125,7 @@ impl<'a> Batcher<'a> {
 
         let key = random(self.settings.seed, Purpose::Dropout, [step.into(), 0]).random();
         let TrainSettings { loss, negatives, seed, .. } = self.settings;
-        let count = if loss == Loss::SampledSoftmax { negatives } else { 0 };
+        let count = if matches!(loss, Loss::SampledSoftmax | Loss::BprMax) { negatives } else { 0 };
         let shared = self
             .sampler
             .shared(count, &mut random(seed, Purpose::SharedNegatives, [step.into(), 0]));
@@ -144,16 +135,11 @@ impl<'a> Batcher<'a> {
             batch.noise = Some(NoiseKey { key, first_event: starts[cut[0]] as u32 });
             let mut rivals = Rivals { shared: shared.clone(), hidden: Vec::new() };
             for (window, events) in
-                windows.iter().zip(batch.windows()).filter(|_| loss.is_softmax())
+                windows.iter().zip(batch.windows()).filter(|_| loss.shares_negatives())
             {
                 window.hide_earlier_items(events, &mut rivals);
             }
-            match loss {
-                Loss::Softmax => {
-                    Piece { batch, targets, rivals, rows: (0..self.items as u32).collect() }
-                }
-                _ => Piece::renumbered(batch, targets, rivals),
-            }
+            Piece::new(batch, targets, rivals, (loss == Loss::Softmax).then_some(self.items))
         };
         match sharing {
             Sharing::Threads => cuts.par_windows(2).map(piece).collect(),
@@ -164,7 +150,7 @@ impl<'a> Batcher<'a> {
 
     fn build(&self, chosen: &[Window], step: u32, weight: f32) -> (Batch, Targets) {
         let (mut batch, mut targets) = (Batch::default(), Targets::default());
-        let count = if self.settings.loss.is_softmax() { 0 } else { self.settings.negatives };
+        let count = if self.settings.loss.shares_negatives() { 0 } else { self.settings.negatives };
         for &Window { index, example, ref inputs } in chosen {
             let Example { history, first_scored, seen, .. } = example;
             let seen = seen.as_ref().map(|seen| &seen.items);
@@ -209,24 +195,5 @@ impl Window<'_> {
             }
         }
         rivals.hidden = hidden;
-    }
-}
-
-impl Piece {
-    fn renumbered(mut batch: Batch, mut targets: Targets, mut rivals: Rivals) -> Self {
-        let uses = batch.items.iter_mut().chain(&mut targets.items);
-        let mut uses: Vec<&mut ItemId> =
-            uses.chain(rivals.shared.iter_mut().map(|(item, _)| item)).collect();
-        let mut sorted: Vec<u64> =
-            uses.iter().zip(0..).map(|(item, place)| u64::from(item.0) << 32 | place).collect();
-        sorted.sort_unstable();
-        let mut rows = Vec::new();
-        for (row, place) in sorted.into_iter().map(|key| ((key >> 32) as u32, key as u32)) {
-            if rows.last() != Some(&row) {
-                rows.push(row);
-            }
-            *uses[place as usize] = ItemId(rows.len() as u32 - 1);
-        }
-        Self { batch, targets, rivals, rows }
     }
 }

@@ -25,6 +25,14 @@ impl<'a> Examples<'a> {
         Self { pseudo_loss, ..self }
     }
 
+    /// Makes each history's first event a target too, for a model that does not read its input.
+    pub(crate) fn with_first_targets(mut self) -> Self {
+        for History { pseudo, events, .. } in &mut self.histories {
+            *pseudo = events.iter().take(1).copied().collect();
+        }
+        self.with_pseudo_loss(true)
+    }
+
     /// Those that have something to predict.
     pub(crate) fn prepared(self, max_len: usize, settings: &TrainSettings) -> Vec<Example<'a>> {
         let examples = self.histories.into_par_iter().filter_map(|history| {
@@ -68,7 +76,7 @@ impl Example<'_> {
 /// A history's items, pseudo ones among them.
 pub(crate) struct Seen {
     pub items: ItemSet,
-    /// The place of each one's first event. Only a softmax needs them.
+    /// The place of each one's first event. Only shared negatives need them.
     pub first_places: Box<[u32]>,
 }
 
@@ -78,7 +86,8 @@ impl Seen {
             history.iter().map(|event| event.item).zip(0..).collect();
         firsts.sort_unstable();
         firsts.dedup_by_key(|first| first.0);
-        let places = firsts.iter().filter(|_| settings.loss.is_softmax()).map(|first| first.1);
+        let places =
+            firsts.iter().filter(|_| settings.loss.shares_negatives()).map(|first| first.1);
         Self { first_places: places.collect(), items: firsts.iter().map(|first| first.0).collect() }
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::Scope;
 
-use crate::batcher::{Batcher, Order, Piece, Sharing};
+use crate::batcher::{Batcher, Order, Sharing};
+use crate::piece::Piece;
 
 /// More threads than this would only wait for the one that launches the kernels.
 const MOST_MAKERS: usize = 8;

@@ -32,6 +32,7 @@ mod feed;
 mod fit;
 mod loss;
 mod optimizer;
+mod piece;
 mod resident;
 mod reverse;
 mod settings;

@@ -4,13 +4,16 @@ use burn::module::{ModuleVisitor, Param};
 use burn::tensor::{Gradients, Tensor, TensorData};
 use seqrec_data::{Batch, ItemId};
 use seqrec_kernels::{
-    Candidates, Hidden, LossAndGradients, add, binary_cross_entropy, constant, lookup, pair_scores,
-    softmax_cross_entropy,
+    Candidates, Hidden, LossAndGradients, add, binary_cross_entropy, bpr_max, constant, lookup,
+    pair_scores, softmax_cross_entropy,
 };
 use seqrec_models::Model;
 use serde::{Deserialize, Serialize};
 
-use crate::batcher::Piece;
+use crate::piece::Piece;
+
+/// BPR-max's `lambda`, as in its authors' code.
+const SCORE_PENALTY: f32 = 1.0;
 
 /// The items that each event of a batch is scored against.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,7 +40,7 @@ impl Targets {
     }
 }
 
-/// What a softmax loss chooses among. The default is the whole catalogue.
+/// The negatives that a batch shares. The default is the whole catalogue.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rivals {
     /// The negatives of [`seqrec_data::NegativeSampler::shared`]. With none, every item competes.
@@ -67,6 +70,9 @@ pub enum Loss {
     Gbce,
     /// The mean of `softplus(negative - positive)` (Rendle et al., 2009).
     Bpr,
+    /// BPR against negatives that the batch shares, weighted by the softmax of their scores, with
+    /// those scores' squares as a penalty (Hidasi and Karatzoglou, 2018).
+    BprMax,
     /// Cross-entropy against negatives that the batch shares, with the log-Q correction.
     SampledSoftmax,
     /// Cross-entropy over the whole catalogue.
@@ -74,7 +80,12 @@ pub enum Loss {
 }
 
 impl Loss {
-    /// Whether it is one of the two softmax losses, for which an event has no negatives of its own.
+    /// Whether the events of a batch share their negatives, and have none of their own.
+    pub fn shares_negatives(self) -> bool {
+        self.is_softmax() || self == Self::BprMax
+    }
+
+    /// Whether it is one of the two softmax losses.
     pub fn is_softmax(self) -> bool {
         matches!(self, Self::SampledSoftmax | Self::Softmax)
     }
@@ -82,19 +93,19 @@ impl Loss {
     /// The number of negatives that suits it.
     pub fn usual_negatives(self) -> usize {
         match self {
-            Self::Gbce => 256,
+            Self::Gbce | Self::BprMax => 256,
             Self::SampledSoftmax => 1024,
             Self::Bce | Self::Bpr | Self::Softmax => 1,
         }
     }
 
-    /// The loss of `model` on a batch, as a `[1, 1]` tensor. [`Self::SampledSoftmax`] needs
-    /// [`Self::among`]; here it is the full softmax.
+    /// The loss of `model` on a batch, as a `[1, 1]` tensor. Shared negatives need
+    /// [`Self::among`]; here they are the whole catalogue.
     pub fn of(self, model: &impl Model, batch: &Batch, targets: &Targets) -> Tensor<2> {
         self.among(model, batch, targets, &Rivals::default())
     }
 
-    /// The same with chosen candidates for a softmax.
+    /// The same with chosen negatives for the batch to share.
     pub fn among(
         self,
         model: &impl Model,
@@ -109,15 +120,14 @@ impl Loss {
         if let Some(bias) = bias.clone() {
             scores = add(lookup(bias, rows, 1.0).reshape(scores.dims()), scores);
         }
+        let shared = |is_corrected| candidates(table, bias, &targets.items, rivals, is_corrected);
         match self {
             Self::Bce | Self::Gbce => binary_cross_entropy(scores, weights),
             Self::Bpr => pairwise(scores, &weights),
-            Self::SampledSoftmax | Self::Softmax => softmax_cross_entropy(
-                queries,
-                scores,
-                candidates(table, bias, &targets.items, rivals),
-                weights,
-            ),
+            Self::BprMax => bpr_max(queries, scores, shared(false), weights, SCORE_PENALTY),
+            Self::SampledSoftmax | Self::Softmax => {
+                softmax_cross_entropy(queries, scores, shared(true), weights)
+            }
         }
     }
 
@@ -160,12 +170,13 @@ fn pairwise(scores: Tensor<2>, weights: &[f32]) -> Tensor<2> {
     )
 }
 
-/// The shared items with their corrections or, if there are none, the whole table.
+/// The shared items or, if there are none, the whole table.
 fn candidates(
     mut rows: Tensor<2>,
     mut bias: Option<Tensor<2>>,
     next: &[ItemId],
     rivals: &Rivals,
+    is_corrected: bool,
 ) -> Candidates {
     let own = next.iter().zip(0..).filter_map(|(&item, event)| {
         Some(Hidden { candidate: rivals.place(item)?, events: event..event + 1 })
@@ -174,8 +185,9 @@ fn candidates(
     let mut corrections = vec![0.0; rows.dims()[0]];
     if !rivals.shared.is_empty() {
         let items: Vec<u32>;
+        let share = f32::from(is_corrected);
         (items, corrections) =
-            rivals.shared.iter().map(|&(item, correction)| (item.0, correction)).unzip();
+            rivals.shared.iter().map(|&(item, correction)| (item.0, share * correction)).unzip();
         bias = bias.map(|bias| lookup(bias, items.clone(), 1.0));
         rows = lookup(rows, items, 1.0);
     }

@@ -1,7 +1,7 @@
 //! The trainer's own copy of the weights, and Adam's steps on it.
 //!
 //! Burn has no sparse gradients, and copies a shared table before writing to it. So the weights
-//! live here, and each piece of a step gets a model of its own whose item tables hold only the rows
+//! live here, and each piece of a step gets a model of its own whose item and user tables hold only the rows
 //! that it touches. A step then costs what the batch costs, not what the catalogue costs.
 
 use std::collections::BTreeMap;
@@ -17,11 +17,11 @@ use seqrec_models::{
 };
 
 use crate::TrainSettings;
-use crate::batcher::Piece;
 use crate::clip::squared_length;
+use crate::piece::{Keyed, Piece};
 
 pub(crate) struct Optimizer<M> {
-    /// The model's structure. Its item tables are stand-ins of one row.
+    /// The model's structure. Its tables are stand-ins of one row.
     template: M,
     /// Where the model was given, and is given back.
     pub device: Device,
@@ -37,9 +37,9 @@ struct Slot {
     name: String,
     shape: Vec<usize>,
     dims: [usize; 2],
-    is_table: bool,
+    table: Option<Keyed>,
     state: AdamState,
-    /// The weights as a tensor that all pieces on the CPU share. An item table has none.
+    /// The weights as a tensor that all pieces on the CPU share. A table has none.
     shared: Option<Tensor<2>>,
 }
 
@@ -53,7 +53,7 @@ impl Slot {
     }
 
     fn share(&mut self, device: &Device) {
-        if !self.is_table && is_cpu(device) {
+        if self.table.is_none() && is_cpu(device) {
             self.shared = Some(self.state.rows(&[0], self.dims, device));
         }
     }
@@ -62,8 +62,9 @@ impl Slot {
     fn for_piece(&self, piece: &Piece, device: &Device) -> Tensor<2> {
         match &self.shared {
             Some(shared) if is_cpu(device) => shared.clone(),
-            _ if self.is_table => {
-                self.state.rows(&piece.rows, [piece.rows.len(), self.dims[1]], device)
+            _ if self.table.is_some() => {
+                let rows = piece.rows(self.table);
+                self.state.rows(rows, [rows.len(), self.dims[1]], device)
             }
             _ => self.state.rows(&[0], self.dims, device),
         }
@@ -77,24 +78,27 @@ impl<M: Model> Optimizer<M> {
         steps_per_epoch: usize,
     ) -> Result<Self, DeviceError> {
         let model = model.valid();
-        let (per_item, penalised) = (model.item_parameters(), model.penalised_parameters());
+        let tables =
+            [(Keyed::ByItem, model.item_parameters()), (Keyed::ByUser, model.user_parameters())];
+        let penalised = model.penalised_parameters();
         let (parameters, device) = (parameters(&model), model.output_table().device());
         let values = all_to_host(parameters.iter().map(|each| each.value.clone()).collect())?;
         let slots = parameters.into_iter().zip(values).map(|(parameter, values)| {
             let Parameter { name, id, value, shape } = parameter;
-            let (dims, is_table) = (value.dims(), per_item.contains(&id));
+            let table = tables.iter().find(|(_, ids)| ids.contains(&id)).map(|(keyed, _)| *keyed);
+            let dims = value.dims();
             let l2 = if penalised.contains(&id) { settings.l2 as f32 } else { 0.0 };
-            let state = AdamState::new(values, if is_table { dims[0] } else { 1 }, l2);
+            let state = AdamState::new(values, if table.is_some() { dims[0] } else { 1 }, l2);
             // Gains and biases are a single row or column.
             let state = AdamState { decays: !dims.contains(&1), ..state };
-            let mut slot = Slot { name, shape, dims, is_table, state, shared: None };
+            let mut slot = Slot { name, shape, dims, table, state, shared: None };
             slot.share(&device);
             slot
         });
         let slots: Vec<Slot> = slots.collect();
         let template = replace_parameters(model, |place| {
             let slot = &slots[place];
-            let rows = if slot.is_table { 1 } else { slot.dims[0] };
+            let rows = if slot.table.is_some() { 1 } else { slot.dims[0] };
             slot.tensor(vec![0.0; rows * slot.dims[1]], &device)
         });
         let suits_a_tape = template.is_fused() && is_all_trained_f32(&template);
@@ -105,13 +109,11 @@ impl<M: Model> Optimizer<M> {
 
     /// Brings the rows that `pieces` read, or with `None` every row, up to `steps_taken`.
     pub fn catch_up(&mut self, steps_taken: u32, pieces: Option<&[Piece]>) {
-        let rows: Option<Vec<&[u32]>> =
-            pieces.map(|all| all.iter().map(|piece| &piece.rows[..]).collect());
         let Self { slots, adam, .. } = self;
         adam.reach(steps_taken + 1);
-        for Slot { state, .. } in slots.iter_mut().filter(|slot| slot.is_table) {
-            match &rows {
-                Some(rows) => state.catch_up(adam, steps_taken, rows),
+        for Slot { state, table, .. } in slots.iter_mut().filter(|slot| slot.table.is_some()) {
+            match pieces.map(|all| Vec::from_iter(all.iter().map(|piece| piece.rows(*table)))) {
+                Some(rows) => state.catch_up(adam, steps_taken, &rows),
                 None => state.catch_up_all(adam, steps_taken),
             }
         }
@@ -122,9 +124,9 @@ impl<M: Model> Optimizer<M> {
         replace_parameters(self.template.clone(), |place| parameters[place].clone())
     }
 
-    /// Whether each parameter is an item table.
-    pub fn tables(&self) -> impl Iterator<Item = bool> {
-        self.slots.iter().map(|slot| slot.is_table)
+    /// Which table each parameter is, if it is one.
+    pub fn tables(&self) -> impl Iterator<Item = Option<Keyed>> {
+        self.slots.iter().map(|slot| slot.table)
     }
 
     /// The parameters for one piece, on `device`.
@@ -137,7 +139,7 @@ impl<M: Model> Optimizer<M> {
         let parameters = self.slots.iter().map(|slot| ResidentParameter {
             state: &slot.state,
             dims: slot.dims,
-            by_rows: slot.is_table,
+            by_rows: slot.table.is_some(),
         });
         parameters.collect()
     }
@@ -172,7 +174,7 @@ impl<M: Model> Optimizer<M> {
     pub fn step(&mut self, step: u32, pieces: &[Piece], gradients: &[PieceGradients]) {
         let parts = self.slots.iter().enumerate().map(|(place, slot)| {
             let parts = pieces.iter().zip(gradients).filter_map(|(piece, gradients)| {
-                let rows = if slot.is_table { &piece.rows[..] } else { &[0] };
+                let rows = piece.rows(slot.table);
                 Some(RowGradient { rows, values: gradients[place].as_deref()? })
             });
             parts.collect()

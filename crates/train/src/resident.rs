@@ -8,9 +8,9 @@ use seqrec_kernels::{DeviceError, ResidentAdam, all_to_host, lookup, resident_ad
 use seqrec_models::Model;
 
 use crate::Loss;
-use crate::batcher::Piece;
 use crate::clip::clip_on_device;
 use crate::optimizer::Optimizer;
+use crate::piece::Piece;
 
 /// How far the host runs ahead. That is also how late a divergence or a failure is noticed.
 const MOST_UNREAD: usize = 16;
@@ -43,9 +43,9 @@ impl Resident {
         piece: &Piece,
         step: u32,
     ) {
-        let parameters = optimizer.tables().enumerate().map(|(place, is_table)| {
+        let parameters = optimizer.tables().enumerate().map(|(place, table)| {
             let weights = self.adam.weights(place);
-            if is_table { lookup(weights, piece.rows.clone(), 1.0) } else { weights }
+            if table.is_some() { lookup(weights, piece.rows(table).to_vec(), 1.0) } else { weights }
         });
         let parameters: Vec<_> = parameters.collect();
         let model = optimizer.model_with(&parameters);
@@ -55,7 +55,8 @@ impl Resident {
             loss.with_gradients(model, piece)
         };
         optimizer.clip_norm.into_iter().for_each(|norm| clip_on_device(&mut gradients, norm));
-        self.adam.step(&optimizer.adam, step, &piece.rows, gradients);
+        let rows: Vec<_> = optimizer.tables().map(|table| piece.rows(table)).collect();
+        self.adam.step(&optimizer.adam, step, &rows, gradients);
         self.unread.push(loss);
     }
 

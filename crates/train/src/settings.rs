@@ -35,7 +35,7 @@ pub struct TrainSettings {
     pub l2: f64,
     /// The loss.
     pub loss: Loss,
-    /// Negatives for each event or, with the sampled softmax, for the batch.
+    /// Negatives for each event or, with a loss that shares them, for the batch.
     pub negatives: usize,
     /// How far gBCE makes up for having few negatives (`t`): 0 is BCE, and 1 gives calibrated scores.
     pub calibration: f64,

@@ -8,10 +8,11 @@ use seqrec_data::TrainingStats;
 use seqrec_kernels::{DeviceError, HostValues, all_to_host, is_cpu, on_tape};
 use seqrec_models::{Model, Weights};
 
-use crate::batcher::{Batcher, Piece, Sharing};
+use crate::batcher::{Batcher, Sharing};
 use crate::checkpoint::{Checkpoint, State};
 use crate::fit::Progress;
 use crate::optimizer::{Optimizer, PieceGradients};
+use crate::piece::Piece;
 use crate::resident::Resident;
 use crate::{Examples, TrainError, TrainSettings, average};
 
@@ -39,6 +40,7 @@ impl<'a, M: Model> Trainer<'a, M> {
         settings: &TrainSettings,
     ) -> Result<Self, TrainError> {
         settings.check()?;
+        let examples = if model.reads_items() { examples } else { examples.with_first_targets() };
         let batcher = Arc::new(Batcher::new(examples, model.max_len(), stats, settings));
         if batcher.steps_per_epoch() == 0 {
             return Err(TrainError::NoExamples);

@@ -7,9 +7,10 @@ use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use seqrec::data::files::{read_ids, read_titles};
+use seqrec::models::Architecture;
 use seqrec::{ItemList, Recommender, Request, SeenItems};
 
 use self::sink::{Format, Sink, listed};
@@ -29,13 +30,13 @@ pub struct RecommendArgs {
     model_file: PathBuf,
     /// The events so far, with times as in a log. A model that reads no time needs none
     #[arg(long, value_name = "ID@TIME,ID@TIME", allow_hyphen_values = true)]
-    #[arg(required_unless_present = "log", conflicts_with_all = ["log", "user"])]
+    #[arg(required_unless_present = "log", conflicts_with = "log")]
     history: Option<String>,
     /// Take histories from a log's files or folder, or from a dataset
     #[arg(long, value_name = "LOG|DATASET", num_args = 1..)]
     log: Vec<PathBuf>,
-    /// The user of --log to recommend for [default: every user]
-    #[arg(long, value_name = "ID", requires = "log", allow_negative_numbers = true)]
+    /// The user of --log to recommend for [default: every user], or whose --history it is
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     user: Option<String>,
     #[command(flatten)]
     at: AtArgs,
@@ -122,6 +123,11 @@ fn answer(
 
     if let Some(text) = &args.history {
         let request = complete(history::parse(text, model, args.format.time_format_for(model)?)?);
+        ensure!(
+            args.user.is_none() || model.settings().reads_users(),
+            "--user would change nothing with --history: this model has no vector for each user"
+        );
+        let request = args.user.iter().fold(request, Request::user);
         sink.write(None, &[model.recommend(&request)?])?;
     } else {
         let dataset = args.format.histories(&args.log, model, &args.data.store(None))?;

@@ -63,6 +63,7 @@ pub struct Sink<'a> {
     /// What a table's columns have no room for.
     unknown_items: BTreeSet<String>,
     fallbacks: usize,
+    unknown_users: usize,
 }
 
 impl<'a> Sink<'a> {
@@ -73,11 +74,13 @@ impl<'a> Sink<'a> {
             titles,
             unknown_items: BTreeSet::new(),
             fallbacks: 0,
+            unknown_users: 0,
         }
     }
 
     pub fn write(&mut self, users: Option<&[&str]>, answers: &[Recommendations]) -> io::Result<()> {
         let (format, titles) = (self.format, self.titles);
+        self.unknown_users += answers.iter().filter(|answer| answer.unknown_user).count();
         if let (Some(Output::Stream(out)), Format::Table | Format::Json) =
             (&mut self.output, format)
         {
@@ -113,6 +116,13 @@ impl<'a> Sink<'a> {
                 listed(self.unknown_items.iter())
             ));
         }
+        if self.unknown_users > 0 {
+            note(format_args!(
+                "Histories that were answered without a user's own vector, as --user is missing or \
+                 the user was not in training: {}",
+                self.unknown_users
+            ));
+        }
         if self.fallbacks > 0 {
             note(format_args!(
                 "Histories with no known item, which got the most popular items: {}",
@@ -132,15 +142,31 @@ fn json_line(user: Option<&str>, answer: &Recommendations, titles: Titles) -> St
         seen_items: seqrec::SeenItems,
         unknown_items: &'a [String],
         popularity_fallback: bool,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        unknown_user: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         request_time: Option<String>,
     }
 
-    let &Recommendations { ref items, seen_items, ref unknown_items, popularity_fallback, .. } =
-        answer;
+    let &Recommendations {
+        ref items,
+        seen_items,
+        ref unknown_items,
+        popularity_fallback,
+        unknown_user,
+        ..
+    } = answer;
     let (items, request_time) =
         (titled(items, titles), answer.request_time.map(|time| time.to_string()));
-    let line = Line { user, items, seen_items, unknown_items, popularity_fallback, request_time };
+    let line = Line {
+        user,
+        items,
+        seen_items,
+        unknown_items,
+        popularity_fallback,
+        unknown_user,
+        request_time,
+    };
     serde_json::to_string(&line).expect("plain data")
 }
 

@@ -102,6 +102,15 @@ pub(super) const TITLE: Role = Role {
     ],
 };
 
+pub(super) const CATEGORY: Role = Role {
+    name: "category",
+    usual: &[
+        &["category", "categories", "categoryname", "itemcategory", "productcategory"],
+        &["genre", "genres", "categoryid", "categorycode"],
+        &["class", "tags", "department", "producttype"],
+    ],
+};
+
 /// `User ID`, `userId` and RecBole's `user_id:token` are all `userid`.
 pub(super) fn plain(name: &str) -> String {
     let name = name.to_lowercase();

@@ -1,4 +1,4 @@
-//! Files about items: their titles, and lists of ids.
+//! Tables that are read whole: items' titles, lists of ids, and named columns.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -11,10 +11,15 @@ fn is_id(name: &str) -> bool {
     plain(name) == "id"
 }
 
-fn open<T>(path: &Path, read: impl FnOnce(Table) -> Result<T, ReadError>) -> Result<T, ReadError> {
+/// Opens a table that has the items' ids, and perhaps a column in the role `other`.
+pub(super) fn open<T>(
+    path: &Path,
+    other: &Role,
+    read: impl FnOnce(Table) -> Result<T, ReadError>,
+) -> Result<T, ReadError> {
     let known_names = &|cells: &[String]| {
-        let has = |role: Role| role.is_named_in(cells, &ColumnChoice::Auto);
-        usize::from(has(ITEM) || cells.iter().any(|cell| is_id(cell))) + usize::from(has(TITLE))
+        let has = |role: &Role| role.is_named_in(cells, &ColumnChoice::Auto);
+        usize::from(has(&ITEM) || cells.iter().any(|cell| is_id(cell))) + usize::from(has(other))
     };
     table::open(
         path,
@@ -24,7 +29,7 @@ fn open<T>(path: &Path, read: impl FnOnce(Table) -> Result<T, ReadError>) -> Res
 }
 
 /// The column with a usual name for items. Beside `id`, one called `product` has their titles.
-fn id_column(columns: &Columns) -> Option<usize> {
+pub(super) fn id_column(columns: &Columns) -> Option<usize> {
     let usual = ITEM.best(columns);
     usual
         .filter(|&n| !ITEM.is_weak(&columns.names[n]))
@@ -33,7 +38,10 @@ fn id_column(columns: &Columns) -> Option<usize> {
 }
 
 /// The rows' cells in these columns. Rows with nothing in the first are left out.
-fn cells<const N: usize>(table: Table, columns: [usize; N]) -> Result<Vec<[String; N]>, ReadError> {
+pub(super) fn cells<const N: usize>(
+    table: Table,
+    columns: [usize; N],
+) -> Result<Vec<[String; N]>, ReadError> {
     let mut wanted = columns;
     wanted.sort_unstable();
     let mut rows = Vec::new();
@@ -53,11 +61,27 @@ fn cells<const N: usize>(table: Table, columns: [usize; N]) -> Result<Vec<[Strin
     Ok(rows)
 }
 
+/// The cells of the columns with exactly these names, as text. Rows with nothing in the first are
+/// left out.
+pub fn read_columns<const N: usize>(
+    path: &Path,
+    names: [&str; N],
+) -> Result<Vec<[String; N]>, ReadError> {
+    open(path, &TITLE, |table| {
+        let places = names.map(|name| table.columns.names.iter().position(|known| known == name));
+        if places.contains(&None) {
+            let problem = format!("the columns {names:?} are needed; {}", table.columns);
+            return Err(ReadError::table(path, problem));
+        }
+        cells(table, places.map(Option::unwrap_or_default))
+    })
+}
+
 /// Each item's title, from a table in any format that logs can have.
 ///
 /// The columns are found by their usual names. With no header they are the first two.
 pub fn read_titles(path: &Path) -> Result<HashMap<String, String>, ReadError> {
-    open(path, |table| {
+    open(path, &TITLE, |table| {
         let columns = &table.columns;
         let pair = match (id_column(columns), TITLE.best(columns), columns.names.len()) {
             (Some(id), Some(title), _) => [id, title],
@@ -81,7 +105,7 @@ pub fn read_titles(path: &Path) -> Result<HashMap<String, String>, ReadError> {
 
 /// Item ids, from a table with a usual name for them or from a list with one on each line.
 pub fn read_ids(path: &Path) -> Result<Vec<String>, ReadError> {
-    let listed = open(path, |table| match id_column(&table.columns) {
+    let listed = open(path, &TITLE, |table| match id_column(&table.columns) {
         Some(column) => cells(table, [column]).map(Some),
         None if table.columns.has_header()
             && table.columns.names.len() > 1

@@ -5,6 +5,7 @@
 
 mod archive;
 mod cache;
+mod categories;
 mod columns;
 mod events;
 mod fetch;
@@ -23,10 +24,11 @@ mod write;
 
 pub use archive::{FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO};
 pub use cache::Cache;
+pub use categories::{read_categories, read_published_categories};
 pub use events::{is_log, read_files, read_frame};
 pub use fetch::{Download, FetchError};
 pub use formats::Format;
-pub use items::{read_ids, read_titles};
+pub use items::{read_columns, read_ids, read_titles};
 pub use log_format::{ColumnChoice, Header, LogFormat, Separator};
 pub use polars_core as polars;
 pub use read::{MAX_LINE_BYTES, ReadError, read_lines, read_log, read_text};

@@ -32,6 +32,26 @@ pub(super) fn strings<'a, const N: usize>(
     Ok(values.map(Option::unwrap_or_default))
 }
 
+/// The strings in the value of each of `keys`: one, a list of them, or none if the key is missing.
+pub(super) fn lists<const N: usize>(
+    line: &str,
+    keys: [&str; N],
+) -> Result<[Vec<String>; N], BadLine> {
+    let mut values = [const { Vec::new() }; N];
+    entries(line, |key, cursor| match keys.iter().position(|wanted| *wanted == key) {
+        Some(n) => cursor.strings().map(|strings| values[n] = strings),
+        None => cursor.skip_value(),
+    })?;
+    Ok(values)
+}
+
+/// The strings in `text`, if all of it is a list of them.
+pub(super) fn list_of_strings(text: &str) -> Option<Vec<String>> {
+    let mut cursor = Cursor { line: text, at: 0 };
+    let strings = (cursor.peek() == Some(b'[')).then(|| cursor.strings().ok())?;
+    strings.filter(|_| cursor.peek().is_none())
+}
+
 /// Calls `value` with each key, and a cursor that it must move past the key's value.
 fn entries<'a>(
     line: &'a str,
@@ -117,6 +137,19 @@ impl<'a> Cursor<'a> {
         self.peek();
         let start = Cursor { ..*self };
         unescape(self.raw_string()?).ok_or_else(|| start.fault("expected valid escapes"))
+    }
+
+    /// A string, or a list of them.
+    fn strings(&mut self) -> Result<Vec<String>, BadLine> {
+        if !self.take(b'[') {
+            return Ok(vec![self.decoded_string()?.into_owned()]);
+        }
+        let mut strings = Vec::new();
+        while !self.take(b']') {
+            strings.push(self.decoded_string()?.into_owned());
+            self.take(b',');
+        }
+        Ok(strings)
     }
 
     /// Moves past any value. Nesting is counted, not recursed into, so no depth is a danger.

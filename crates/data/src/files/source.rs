@@ -90,6 +90,23 @@ impl Source {
         })
     }
 
+    /// The file that has a dataset's item categories, if one is known.
+    pub fn of_categories(dataset: KnownDataset) -> Option<Self> {
+        let events = Self::of(dataset)?;
+        match dataset {
+            KnownDataset::Demo | KnownDataset::Beauty => None,
+            KnownDataset::UserBehavior => Some(events),
+            KnownDataset::MovieLens1M => Some(Self { unpacked_name: "movies.dat", ..events }),
+            KnownDataset::Steam => Some(Self {
+                file_name: "steam_games.json.gz",
+                unpacked_name: "steam_games.json",
+                url: "https://cseweb.ucsd.edu/~wckang/steam_games.json.gz",
+                checksum: Checksum::Unknown,
+                ..events
+            }),
+        }
+    }
+
     /// The folder where the file belongs.
     pub fn folder(&self, data_dir: &Path) -> PathBuf {
         data_dir.join(self.dataset.name())

@@ -5,7 +5,7 @@ mod rows;
 
 use self::interner::Interner;
 use self::rows::{Row, Rows};
-use crate::{Counts, Dataset, EmptyDataset, Event, Filter, ItemId, Origin, Timestamp};
+use crate::{Categories, Counts, Dataset, EmptyDataset, Event, Filter, ItemId, Origin, Timestamp};
 
 /// Rows of (user, item, time) in any order. Rows with equal times keep the order they came in.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,7 @@ pub struct Log {
     pub(crate) items: Interner,
     pub(crate) rows: Rows,
     pub(crate) origin: Origin,
+    pub(crate) categories: Option<Categories>,
 }
 
 /// Some rows that were parsed apart from the log, and whose ids have no numbers yet.
@@ -83,7 +84,8 @@ impl Log {
             let event = Event { item: ItemId(item_ids[row.item as usize]), time: row.time };
             (user_ids[row.user as usize] as usize, event)
         });
-        Ok(Dataset::group(users, items, events, filter.clone(), unfiltered, self.origin))
+        let dataset = Dataset::group(users, items, events, filter.clone(), unfiltered, self.origin);
+        Ok(self.categories.into_iter().fold(dataset, Dataset::with_categories))
     }
 
     pub(crate) fn events_per_user_and_item(&self) -> (Vec<usize>, Vec<usize>) {

@@ -152,7 +152,7 @@ impl ResidentAdam for OnGpu {
         super::tape::on_tape(leaves, self.gpu.matrix(self.one.clone(), [1, 1]), compute)
     }
 
-    fn step(&mut self, adam: &Adam, step: u32, rows: &[u32], gradients: Vec<Option<Tensor<2>>>) {
+    fn step(&mut self, adam: &Adam, step: u32, rows: &[&[u32]], gradients: Vec<Option<Tensor<2>>>) {
         let (gpu, size) = (&self.gpu, adam.size(step, false));
         let gradients: Vec<_> = gradients.into_iter().map(|grad| grad.map(Matrix::of)).collect();
         let gradient = |slot: &Slot| {
@@ -174,7 +174,7 @@ impl ResidentAdam for OnGpu {
                 let (start, end) = (slots[0].start, slots[slots.len() - 1].end());
                 let cubes = (end - start).div_ceil(UNITS);
                 if group.by_rows {
-                    let rows = gpu.upload(rows.to_vec());
+                    let rows = gpu.upload(rows[slots[0].place].to_vec());
                     launch!(rows_kernel, gpu, cubes, state, gradient(&slots[0]), rows.arg(), end);
                 } else {
                     // Repeating the last one keeps this to one compiled kernel.

@@ -25,6 +25,7 @@ mod silu;
 mod softmax;
 mod sums;
 mod tape;
+mod uncovered;
 mod window;
 
 use std::any::{Any, TypeId};

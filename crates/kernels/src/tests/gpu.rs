@@ -111,7 +111,7 @@ fn resident_adam_ends_where_the_cpus_does() {
                     tensor(values, [height, cols], device)
                 })
             });
-            resident.step(&adam, step, &rows, gradients.collect());
+            resident.step(&adam, step, &[&rows], gradients.collect());
         }
         resident.read(&mut actual.iter_mut().collect::<Vec<_>>()).unwrap();
         for (place, (actual, expected)) in actual.iter().zip(&mut expected).enumerate() {

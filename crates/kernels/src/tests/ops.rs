@@ -50,6 +50,8 @@ proptest! {
         assert_matches_definition(&[shape], |x| dropout(x[0].clone(), mask));
         assert_matches_definition(&[shape, shape], |x| residual(x[0].clone(), x[1].clone(), mask));
         assert_matches_definition(&[shape, shape], |x| multiply(x[0].clone(), x[1].clone()));
+        assert_matches_definition(&[shape], |x| relu(x[0].clone()));
+        assert_matches_definition(&[shape, shape], |x| side_by_side(x[0].clone(), x[1].clone()));
         assert_matches_definition(&[shape], |x| silu(x[0].clone() * 9.0));
         assert_matches_definition(&[shape, shape], |x| silu_gate(x[0].clone() * 9.0, x[1].clone()));
     }
@@ -98,6 +100,39 @@ proptest! {
     fn gate(segments in sequences(), dim in 1usize..40) {
         let shapes = [[segments.events(), 1], [segments.events(), dim]];
         assert_matches_definition(&shapes, |x| prefix_gate(x[0].clone(), x[1].clone(), &segments));
+    }
+
+    #[test]
+    fn recurrent_unit(segments in sequences(), dim in 1usize..40) {
+        assert_matches_definition(&[[segments.events(), 3 * dim], [dim, 3 * dim]], |x| {
+            gru(x[0].clone(), x[1].clone() * 0.3, &segments)
+        });
+    }
+
+    #[test]
+    fn ops_on_recent_rows(segments in sequences(), dim in 1usize..40, count in 1usize..6) {
+        let shape = [segments.events(), dim];
+        assert_matches_definition(&[shape], |x| recent_max(x[0].clone(), count, &segments));
+        assert_matches_definition(&[shape, [3, count]], |x| {
+            weighted_sums(recent_rows(x[0].clone(), count, &segments), x[1].clone())
+        });
+    }
+
+    #[test]
+    fn bpr_max_loss(
+        (events, count, dim) in (1usize..150, 1usize..70, 1usize..40),
+        hidden in prop::collection::vec((0u32..70, 0u32..150, 1u32..60), 0..30),
+        penalty in 0f32..2.0,
+    ) {
+        let hidden = hidden.iter().map(|&(candidate, start, length)| {
+            Hidden { candidate: candidate % count as u32, events: start..start + length }
+        });
+        let weights = Vec::from_iter(random_values(events, 9).iter().map(|value| value.abs()));
+        assert_matches_definition(&[[events, dim], [events, 1], [count, dim], [count, 1]], |x| {
+            let [queries, positives, rows, offsets] = [0, 1, 2, 3].map(|n| x[n].clone());
+            let candidates = Candidates { rows, offsets, hidden: hidden.clone().collect() };
+            bpr_max(queries, positives, candidates, weights.clone(), penalty)
+        });
     }
 
     #[test]

@@ -17,6 +17,13 @@ pub struct Linear {
 }
 
 impl Linear {
+    /// Weights and biases uniform within `inputs^(-1/2)`: PyTorch's default.
+    pub fn fan_in([inputs, outputs]: [usize; 2], init: &mut Initializer) -> Self {
+        let bound = (inputs as f64).sqrt().recip();
+        let weight = init.uniform([inputs, outputs], bound);
+        Self { weight, bias: Some(init.uniform([1, outputs], bound)) }
+    }
+
     /// Applies the layer.
     pub fn forward(&self, x: Tensor<2>) -> Tensor<2> {
         self.activated(x, Activation::Identity, Dropout::NONE)

@@ -35,14 +35,22 @@ impl ItemEmbedding {
 
     /// Starts a forward pass over `batch`, and embeds its items.
     pub fn forward(&self, batch: &Batch) -> (Tensor<2>, Pass) {
-        let table = self.items.val();
-        let mut pass = Pass::new(batch, &table);
-        let scale = (table.dims()[1] as f32).sqrt();
-        let mut x = lookup(table, batch.items.iter().map(|item| item.0).collect(), scale);
+        let mut pass = Pass::new(batch, &self.items.val());
+        let x = self.scaled(batch.items.iter().map(|item| item.0).collect());
+        (self.placed(x, batch, &mut pass), pass)
+    }
+
+    /// `sqrt(dim) M[row]`.
+    pub(crate) fn scaled(&self, rows: Vec<u32>) -> Tensor<2> {
+        lookup(self.items.val(), rows, (self.items.dims()[1] as f32).sqrt())
+    }
+
+    /// `Drop(x + P[position])`.
+    pub(crate) fn placed(&self, mut x: Tensor<2>, batch: &Batch, pass: &mut Pass) -> Tensor<2> {
         if let Some(positions) = &self.positions {
             x = add(x, lookup(positions.val(), batch.positions(positions.dims()[0]), 1.0));
         }
-        (dropout(x, pass.noise.per_event(self.dropout)), pass)
+        dropout(x, pass.noise.per_event(self.dropout))
     }
 }
 
@@ -60,6 +68,11 @@ impl TimeEmbedding {
     /// A `[bins, dim]` table that spreads its bins evenly over durations up to `clip`.
     pub fn new(table: Param<Tensor<2>>, clip: f64, window: Window) -> Self {
         Self { table, clip, window }
+    }
+
+    /// The duration that one bin covers, in microseconds.
+    pub fn bin_width(&self) -> f64 {
+        self.clip / self.table.dims()[0] as f64
     }
 
     /// Embeds durations in microseconds.

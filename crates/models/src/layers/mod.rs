@@ -5,14 +5,16 @@ mod dense;
 mod embedding;
 mod pre_norm;
 mod relative;
+mod tables;
 
 pub use attention::{MultiHeadAttention, PostNormAttention, Projections};
 pub use dense::{FeedForward, LayerNorm, Linear, ReGlu};
 pub use embedding::{ItemEmbedding, TimeEmbedding};
 pub use pre_norm::PreNormBlock;
 pub use relative::{RelativeBias, TimeBuckets};
+pub use tables::{OutputLayer, UserEmbedding};
+pub(crate) use tables::{TABLE_DEVIATION, item_rows, item_table};
 
-use burn::module::Param;
 use burn::tensor::Tensor;
 use seqrec_kernels::constant;
 
@@ -30,16 +32,13 @@ pub enum Start {
 impl Start {
     /// A square layer with a bias. Under Xavier, `gain` picks its factor.
     fn linear(self, dim: usize, gain: fn(TFixup) -> f64, init: &mut Initializer) -> Linear {
-        let (weight, bias): (Param<Tensor<2>>, _) = match self {
-            Self::FanIn => {
-                let bound = (dim as f64).sqrt().recip();
-                (init.uniform([dim, dim], bound), init.uniform([1, dim], bound))
-            }
-            Self::Xavier(scales) => {
-                (init.xavier([dim, dim], gain(scales)), init.constant([1, dim], 0.0))
-            }
-        };
-        Linear { weight, bias: Some(bias) }
+        match self {
+            Self::FanIn => Linear::fan_in([dim, dim], init),
+            Self::Xavier(scales) => Linear {
+                weight: init.xavier([dim, dim], gain(scales)),
+                bias: Some(init.constant([1, dim], 0.0)),
+            },
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Timing one model on one device, with a synthetic log.
 
+mod forecast;
 mod machine;
 mod training;
 
@@ -9,12 +10,12 @@ use burn::module::Module;
 use burn::tensor::Device;
 use seqrec_data::{Counts, Dataset, Filter, LeaveOneOut, Stage, synthetic_log};
 use seqrec_eval::evaluate;
-use seqrec_models::Model;
-use seqrec_train::{Examples, TrainSettings, Trainer};
+use seqrec_models::{Architecture, Model};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::forecast::Forecast;
 use self::machine::{PeakMemory, hardware};
-use self::training::Stopwatch;
+use self::training::{Stopwatch, endless_trainer};
 use crate::model_file::Description;
 use crate::{Config, DeviceInfo, Error, Recommender, Request, device_names};
 
@@ -84,22 +85,29 @@ impl Benchmark {
         let devices = [std::slice::from_ref(device), helpers].concat();
         let mut memory = PeakMemory::start(&devices);
         self.config.check()?;
-        let dataset = synthetic_log(self.log).into_dataset(&Filter::default())?;
+        let mut dataset = synthetic_log(self.log).into_dataset(&Filter::default())?;
+        if self.config.model.reads_categories() {
+            // Two for each item, of about as many as ML-1M and Steam have genres.
+            let items = dataset.items().names().zip(0..);
+            let pairs =
+                items.flat_map(|(item, n)| [n % 9, 9 + n % 11].map(|n| (item, n.to_string())));
+            let categories = pairs.collect();
+            dataset = dataset.with_categories(categories);
+        }
         let histories = LeaveOneOut::new(&dataset).training();
-        let description = Description::new(&self.config, &dataset, dataset.items(), &histories);
+        let description = Description::new(
+            &self.config,
+            &dataset,
+            (dataset.items(), dataset.users()),
+            &histories,
+        );
         let model = description.model.init(device)?;
 
         let mut stopwatch = Stopwatch::start(&devices, (!self.whole_epoch).then_some(self.time));
         let model = if model.num_params() == 0 {
             model
         } else {
-            let (stats, endless) = (&description.model.stats, usize::MAX);
-            let settings = TrainSettings {
-                epochs: endless,
-                validate_every: endless,
-                ..self.config.train.clone()
-            };
-            let trainer = Trainer::new(&model, Examples::new(histories), stats, &settings)?;
+            let trainer = endless_trainer(&model, histories, &description, &self.config.train)?;
             drop(model);
             trainer.with_helpers(helpers).fit(&mut stopwatch)?.model
         };

@@ -3,10 +3,26 @@
 use std::time::{Duration, Instant};
 
 use burn::tensor::Device;
+use seqrec_data::History;
 use seqrec_kernels::Traffic;
-use seqrec_train::{Ending, Status, Supervisor};
+use seqrec_models::AnyModel;
+use seqrec_train::{Ending, Examples, Status, Supervisor, TrainError, TrainSettings, Trainer};
+
+use crate::model_file::Description;
 
 const WARM_UP_STEPS: u64 = 3;
+
+/// A trainer that goes on until it is told to stop.
+pub(super) fn endless_trainer<'a>(
+    model: &AnyModel,
+    histories: Vec<History<'a>>,
+    description: &Description,
+    settings: &TrainSettings,
+) -> Result<Trainer<'a, AnyModel>, TrainError> {
+    let settings =
+        TrainSettings { epochs: usize::MAX, validate_every: usize::MAX, ..settings.clone() };
+    Trainer::new(model, Examples::new(histories), &description.model.stats, &settings)
+}
 
 /// Runs between the steps. Its clock stands still between epochs, where a run would validate.
 pub(super) struct Stopwatch<'a> {

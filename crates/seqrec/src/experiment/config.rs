@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use seqrec_data::{Dataset, KnownDataset, Split, UnknownDataset};
+use seqrec_data::{Dataset, Gaps, KnownDataset, Split, UnknownDataset};
 use seqrec_eval::EvalSettings;
 use seqrec_models::{Architecture, InvalidSetting, ModelSettings, UnknownModel};
 use seqrec_train::{Identity, TrainSettings};
@@ -15,13 +15,14 @@ use super::{DataSettings, Overrides};
 pub(super) const UNSET: &str = "none";
 
 /// What a resumed run may change. The data's fingerprint stands in for its path and its format.
-const FREE_ON_RESUME: [&str; 15] = [
+const FREE_ON_RESUME: [&str; 16] = [
     "train.epochs",
     "train.patience",
     "run.refit",
     "run.from",
     "data.file",
     "data.log",
+    "data.items",
     "data.user_col",
     "data.item_col",
     "data.time_col",
@@ -55,6 +56,8 @@ pub struct RunSettings {
     pub from: Option<PathBuf>,
     /// Trains again on every event, for the number of epochs that validation chose.
     pub refit: bool,
+    /// The gaps between events that the model is given.
+    pub gaps: Gaps,
 }
 
 /// Settings that cannot be used.
@@ -157,7 +160,8 @@ impl Config {
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.data.log.iter_mut().chain(&mut self.data.file).chain(&mut self.run.from)
+        let DataSettings { log, file, items, .. } = &mut self.data;
+        log.iter_mut().chain(file).chain(items).chain(&mut self.run.from)
     }
 
     /// The value of `table.key`, if this config has that key.
@@ -226,7 +230,7 @@ impl Config {
     }
 
     /// Every `table.key` and its value.
-    fn entries(&self) -> Vec<(String, Value)> {
+    pub(crate) fn entries(&self) -> Vec<(String, Value)> {
         let Value::Object(tables) = self.tree() else { return Vec::new() };
         let entries = tables.iter().flat_map(|(table, values)| {
             let values = values.as_object().into_iter().flatten();

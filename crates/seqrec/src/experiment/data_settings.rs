@@ -16,7 +16,9 @@ pub struct DataSettings {
     pub file: Option<PathBuf>,
     /// The files and folders of a user's log. Events that are given in memory have none.
     pub log: Vec<PathBuf>,
-    /// How those are read.
+    /// A table of the items' categories, for a model that reads them.
+    pub items: Option<PathBuf>,
+    /// How the log is read.
     #[serde(flatten)]
     pub format: LogFormat,
     /// Which events are kept.

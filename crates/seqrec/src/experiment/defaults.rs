@@ -46,36 +46,50 @@ impl Config {
         if config.train.seen_negatives || counts.items <= 2 * config.eval.negatives {
             config.eval.choose_by = Ranking::Full;
         }
-        let batch_size = (counts.users / STEPS_PER_EPOCH).next_power_of_two();
+        // A model with no window counts its batch in events.
+        let examples =
+            if config.get("model.max_len").is_some() { counts.users } else { counts.events };
+        let batch_size = (examples / STEPS_PER_EPOCH).next_power_of_two();
         config.train.batch_size = batch_size.clamp(16, config.train.batch_size);
         if let ModelSettings::Tempo(model) = &mut config.model {
             tempo_rules::suit(dataset, given, model, &mut config.train);
             return config;
         }
         let is_sparse = counts.events < SPARSE_EVENTS * counts.users;
-        // `pop` has no dropout.
+        // Some models have no dropout.
         is_sparse
             .then(|| config.set("model.dropout", &SPARSE_DROPOUT.into()).ok())
             .flatten()
             .unwrap_or(config)
     }
 
-    /// The papers' models train as their papers say, which is the default. The others do not.
+    /// The two papers' models, their parents and FDSA train as TLSTSRec's paper says, which is the
+    /// default. The others take all of each history in an epoch, and so need far fewer.
     pub(super) fn with_models_training(mut self) -> Self {
-        if !matches!(self.model, ModelSettings::Tempo(_) | ModelSettings::Hstu(_)) {
-            return self;
-        }
-        self.train = TrainSettings {
+        use ModelSettings::*;
+        let whole = TrainSettings {
             epochs: 100,
             all_windows: true,
             learning_rate: 3e-3,
-            averaging: 0.2,
-            popularity: 0.5,
             validate_every: 2,
             patience: 6,
-            ..self.train
+            ..self.train.clone()
         };
-        self.with_loss(Loss::SampledSoftmax)
+        let loss;
+        (self.train, loss) = match self.model {
+            Tempo(_) | Hstu(_) => {
+                (TrainSettings { averaging: 0.2, popularity: 0.5, ..whole }, Loss::SampledSoftmax)
+            }
+            Bpr(_) | Fpmc(_) | TransRec(_) => {
+                (TrainSettings { batch_size: 1024, weight_decay: 0.1, ..whole }, Loss::Bpr)
+            }
+            Caser(_) => (TrainSettings { negatives: 3, ..whole }, Loss::Bce),
+            // Another user's next item, as its authors draw negatives, follows popularity.
+            Gru4Rec(_) => (TrainSettings { popularity: 1.0, ..whole }, Loss::Bpr),
+            Gru4RecPlus(_) => (TrainSettings { popularity: 0.5, ..whole }, Loss::BprMax),
+            _ => return self,
+        };
+        self.with_loss(loss)
     }
 
     /// These settings with `loss` and, if that is another one, the negatives and the validation
@@ -85,15 +99,17 @@ impl Config {
             (self.train.loss, self.train.negatives) = (loss, loss.usual_negatives());
             if loss.is_softmax() {
                 self.eval.choose_by = Ranking::Full;
+            }
+            if loss.shares_negatives() {
                 self.train.seen_negatives = self.eval.seen_items == SeenItems::Include;
             }
         }
         self
     }
 
-    /// Seen items that a softmax hides would get untrained scores, so it hides none that compete.
+    /// Seen items that a loss hides would get untrained scores, so it hides none that compete.
     pub(super) fn with_seen_items(mut self, rule: SeenItems) -> Self {
-        if rule != self.eval.seen_items && self.train.loss.is_softmax() {
+        if rule != self.eval.seen_items && self.train.loss.shares_negatives() {
             self.train.seen_negatives = rule == SeenItems::Include;
         }
         self.eval.seen_items = rule;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use burn::module::Module;
 use seqrec_data::{Case, History, Parts, Split, TrainingStats};
-use seqrec_models::{AnyModel, ModelSettings};
+use seqrec_models::{AnyModel, Architecture, ModelSettings};
 use seqrec_train::{Checkpoint, Ending, Examples, Outcome, TrainError, Trainer};
 
 use super::keeper::{Forward, Keeper};
@@ -47,6 +47,13 @@ impl Experiment<'_> {
         identity.0.insert("the data's fingerprint".to_owned(), description.fingerprint.clone());
         let start = earlier.map_or("none", Recommender::fingerprint).to_owned();
         identity.0.insert("the fingerprint of run.from's data".to_owned(), start);
+        if config.model.reads_categories() {
+            let categories =
+                self.dataset.categories().map(|known| known.fingerprint(parts.items()));
+            identity
+                .0
+                .insert("the categories' fingerprint".to_owned(), categories.unwrap_or_default());
+        }
         let stored = |phase| folder.map_or(Ok(None), |folder| folder.checkpoint(phase, &identity));
         let (checkpoint, reverse_checkpoint) = (stored(Phase::Forward)?, stored(Phase::Reverse)?);
         checkpoint
@@ -126,18 +133,20 @@ impl Experiment<'_> {
         histories: &[History],
         earlier: Option<&Recommender>,
     ) -> Result<(Description, AnyModel), Error> {
-        let mut description = Description::new(self.config, self.dataset, parts.items(), histories);
+        let mut description =
+            Description::new(self.config, self.dataset, (parts.items(), parts.users()), histories);
         let exposure = &mut description.exposure;
         *exposure = earlier.map(|earlier| earlier.exposure_to(self.dataset)).unwrap_or_default();
         let until = match parts.split() {
             Split::LeaveOneOut => &mut exposure.most_until,
             _ => &mut exposure.all_until,
         };
-        let latest = histories.iter().filter_map(|history| Some(history.events.last()?.time)).max();
-        *until = latest.max(*until);
+        *until = parts.training_ends().max(*until);
 
         let model = match earlier {
-            Some(earlier) => warm_start::model(&mut description, earlier, &self.device)?,
+            Some(earlier) => {
+                warm_start::model(&mut description, earlier, self.dataset, &self.device)?
+            }
             None => description.model.init(&self.device)?,
         };
         Ok((description, model))

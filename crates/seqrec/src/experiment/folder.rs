@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use seqrec_data::files::read_columns;
 use seqrec_models::archive::write_atomically;
 use seqrec_models::{Architecture, ModelSettings};
 use seqrec_train::{Checkpoint, EpochRecord, Identity, TrainError};
@@ -13,12 +14,14 @@ use crate::Error;
 
 const LOCK: &str = ".lock";
 const CONFIG: &str = "config.toml";
-const MODEL: &str = "model.seqrec";
+pub(crate) const MODEL: &str = "model.seqrec";
 const CHECKPOINT: &str = "checkpoint.seqrec";
 const REVERSE_CHECKPOINT: &str = "reverse-checkpoint.seqrec";
 pub(super) const VALIDATED_MODEL: &str = "model-validated.seqrec";
 const EARLIER_REFIT: &str = "model-earlier-refit.seqrec";
-pub(super) const METRICS: &str = "metrics.json";
+pub(crate) const METRICS: &str = "metrics.json";
+pub(crate) const RANKS: &str = "ranks.parquet";
+const HISTORY: &str = "history.csv";
 
 /// A run's folder, locked against other processes. A new one that stays unused is removed again.
 #[derive(Debug)]
@@ -64,6 +67,13 @@ impl RunFolder {
         Self::lock(path, false)
     }
 
+    /// Takes a folder that is known to be for this run, whatever state it was left in.
+    pub(crate) fn own(path: &Path) -> Result<Self, Error> {
+        let is_new = !path.exists();
+        fs::create_dir_all(path).map_err(Error::writing(path))?;
+        Self::lock(path.to_owned(), is_new)
+    }
+
     /// The config of the run in a folder, if it can be resumed. Without its checkpoint it cannot:
     /// training would start again, and replace the model that is there.
     pub fn config_in(path: &Path) -> Result<Config, Error> {
@@ -75,6 +85,11 @@ impl RunFolder {
         if !has(CHECKPOINT) && !is_in_reverse_phase {
             return Err(Error::NoCheckpoint(path.to_owned()));
         }
+        Self::stored_config(path)
+    }
+
+    /// The config in a folder, whatever else it has.
+    pub(crate) fn stored_config(path: &Path) -> Result<Config, Error> {
         let overrides = Overrides::read(&path.join(CONFIG))?;
         Ok(Config::named_by(&overrides)?.with(&overrides)?)
     }
@@ -160,10 +175,33 @@ impl RunFolder {
             let validation = validation.map_or(String::new(), |score| score.to_string());
             format!("{epoch},{loss},{validation},{seconds:.3}\n")
         });
-        let protocol = if model.reads_request_time() { "_request_time_known" } else { "" };
-        let header = format!("epoch,loss,validation_ndcg@10{protocol},seconds\n");
-        self.write("history.csv", &[header].into_iter().chain(rows).collect::<String>())
+        let header = history_columns(model).join(",") + "\n";
+        self.write(HISTORY, &[header].into_iter().chain(rows).collect::<String>())
     }
+
+    pub(crate) fn history_in(
+        path: &Path,
+        model: &ModelSettings,
+    ) -> Result<Vec<EpochRecord>, Error> {
+        let rows = read_columns(&path.join(HISTORY), history_columns(model))?;
+        let records = rows.iter().filter_map(|[epoch, loss, validation, seconds]| {
+            Some(EpochRecord {
+                epoch: epoch.parse().ok()?,
+                loss: loss.parse().ok()?,
+                validation: validation.parse().ok(),
+                seconds: seconds.parse().ok()?,
+            })
+        });
+        Ok(records.collect())
+    }
+}
+
+fn history_columns(model: &ModelSettings) -> [&'static str; 4] {
+    let score = match model.reads_request_time() {
+        true => "validation_ndcg@10_request_time_known",
+        false => "validation_ndcg@10",
+    };
+    ["epoch", "loss", score, "seconds"]
 }
 
 impl Drop for RunFolder {

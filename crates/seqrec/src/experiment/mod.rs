@@ -4,10 +4,11 @@ mod config;
 mod data_settings;
 mod defaults;
 mod fit;
-mod folder;
+pub(crate) mod folder;
 mod keeper;
 mod overrides;
 mod progress;
+pub(crate) mod ranks;
 mod report;
 mod resume;
 mod reverse;
@@ -126,6 +127,9 @@ impl<'a> Experiment<'a> {
     ) -> Result<Option<(Recommender, Report)>, Error> {
         let config = self.config;
         config.check()?;
+        if config.model.reads_categories() && self.dataset.categories().is_none() {
+            return Err(Error::NoCategories("the dataset has none".to_owned()));
+        }
         let earlier = match (self.earlier, &config.run.from) {
             (None, Some(path)) => Some(Cow::Owned(Recommender::load(path, &self.device)?)),
             (given, _) => given.map(Cow::Borrowed),
@@ -176,7 +180,14 @@ impl<'a> Experiment<'a> {
             }
             None => parts,
         };
-        parts.with_request_times(self.config.model.reads_request_time())
+        let known = earlier.and_then(|earlier| earlier.description.users.as_ref());
+        let users = known.map(|known| known.union(self.dataset.users()));
+        let Config { model, run, train, .. } = self.config;
+        users
+            .into_iter()
+            .fold(parts, Parts::with_users)
+            .with_gaps(run.gaps, train.seed)
+            .with_request_times(model.reads_request_time())
     }
 
     /// Trains again from the same start, on every event. Returns `None` if interrupted.
@@ -206,50 +217,5 @@ impl<'a> Experiment<'a> {
             recommender.save(folder.model_path())?;
         }
         Ok(Some(recommender))
-    }
-
-    fn report(
-        &self,
-        fitted: &Fitted,
-        parts: Parts,
-        folder: Option<&RunFolder>,
-        progress: &mut dyn FnMut(Progress),
-    ) -> Result<Report, Error> {
-        let Fitted { recommender, outcome, reverse_epochs } = fitted;
-        let validation =
-            recommender.evaluate_parts(&parts, Stage::Validation, &self.config.eval)?;
-        let trained_until = recommender.description.exposure.until(parts.split());
-        let parts = parts.with_trained_until(trained_until);
-        let test = match self
-            .test
-            .then(|| recommender.evaluate_parts(&parts, Stage::Test, &self.config.eval))
-        {
-            // The model is trained and stored, so this is no failure of the run.
-            Some(Err(cause @ Error::NobodyToEvaluate(_))) => {
-                progress(Progress::Note(&format!("there are no test figures, as {cause}")));
-                None
-            }
-            test => test.transpose()?,
-        };
-        let devices = [std::slice::from_ref(&self.device), self.helpers].concat();
-        Ok(Report {
-            validation,
-            test,
-            model: self.config.model.name(),
-            dataset: self.config.data.name(),
-            read: self.dataset.origin().clone(),
-            data: self.dataset.counts(),
-            device: crate::device_names(&devices),
-            hardware: devices.iter().map(crate::DeviceInfo::of).collect(),
-            threads: rayon::current_num_threads(),
-            best_epoch: outcome.best.map_or(0, |best| best.epoch),
-            reverse_epochs: *reverse_epochs,
-            epochs: outcome.history.len(),
-            refit: self.config.run.refit,
-            ending: outcome.ending,
-            ms_per_step: outcome.ms_per_step,
-            seconds: self.started.elapsed().as_secs_f64(),
-            model_file: folder.map(RunFolder::model_path),
-        })
     }
 }

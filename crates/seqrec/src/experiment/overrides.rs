@@ -21,14 +21,24 @@ const LEADERS: [(&str, &[&str]); 2] = [
 
 /// Values for some of a config's keys. A later one wins.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Overrides(Vec<(String, Value)>);
+pub struct Overrides(pub(crate) Vec<(String, Value)>);
 
 impl Overrides {
     /// The values in a TOML document.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
         let tree = toml::from_str(text)
             .map_err(|cause| ConfigError::Syntax(cause.to_string().trim_end().to_owned()))?;
-        Ok(Self(flatten(tree)))
+        Ok(Self::from_table(tree))
+    }
+
+    pub(crate) fn from_table(table: toml::Table) -> Self {
+        Self(flatten(table))
+    }
+
+    /// Without the keys that `keep` refuses.
+    pub(crate) fn filtered(mut self, keep: impl Fn(&str) -> bool) -> Self {
+        self.0.retain(|(key, _)| keep(key));
+        self
     }
 
     /// The values in a TOML file.

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use seqrec_data::{Counts, Origin};
-use seqrec_train::Ending;
+use seqrec_data::{Counts, Origin, Parts, Stage};
+use seqrec_train::{Ending, EpochRecord};
 use serde::Serialize;
 
-use crate::{DeviceInfo, Evaluation};
+use super::fit::Fitted;
+use super::{Experiment, Progress, RunFolder, ranks};
+use crate::{DeviceInfo, Error, Evaluation};
 
 /// What a run measured: the content of `metrics.json`.
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +53,69 @@ pub struct Report {
     /// started from may have been trained on all of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test: Option<Evaluation>,
+    /// The share of the catalogue that is in some user's top ten, in the last of those stages.
+    pub catalogue_coverage: f64,
+    /// The ten items that are in the most of those lists, and in how many.
+    #[serde(skip)]
+    pub most_recommended: Vec<(String, usize)>,
+    /// Every finished epoch.
+    #[serde(skip)]
+    pub history: Vec<EpochRecord>,
+}
+
+impl Experiment<'_> {
+    /// Measures the chosen model, and stores each user's ranks.
+    pub(super) fn report(
+        &self,
+        fitted: &Fitted,
+        parts: Parts,
+        folder: Option<&RunFolder>,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Report, Error> {
+        let (Fitted { recommender, outcome, reverse_epochs }, eval) = (fitted, &self.config.eval);
+        let trained_until = recommender.description.exposure.until(parts.split());
+        let later = parts.clone().with_trained_until(trained_until);
+        let test = self.test.then(|| recommender.rank_parts(&later, Stage::Test, eval, ranks::TOP));
+        let test = match test {
+            // The model is trained and stored, so this is no failure of the run.
+            Some(Err(cause @ Error::NobodyToEvaluate(_))) => {
+                progress(Progress::Note(&format!("there are no test figures, as {cause}")));
+                None
+            }
+            test => test.transpose()?,
+        };
+        let top = if test.is_some() { 0 } else { ranks::TOP };
+        let validation = recommender.rank_parts(&parts, Stage::Validation, eval, top)?;
+
+        let last = test.as_ref().unwrap_or(&validation);
+        folder
+            .iter()
+            .try_for_each(|folder| ranks::write(folder, last, self.dataset, recommender))?;
+        let (catalogue_coverage, most_recommended) = ranks::recommended(last, recommender.items());
+        let devices = [std::slice::from_ref(&self.device), self.helpers].concat();
+        Ok(Report {
+            validation: validation.evaluation,
+            test: test.map(|test| test.evaluation),
+            catalogue_coverage,
+            most_recommended,
+            history: outcome.history.clone(),
+            model: self.config.model.name(),
+            dataset: self.config.data.name(),
+            read: self.dataset.origin().clone(),
+            data: self.dataset.counts(),
+            device: crate::device_names(&devices),
+            hardware: devices.iter().map(crate::DeviceInfo::of).collect(),
+            threads: rayon::current_num_threads(),
+            best_epoch: outcome.best.map_or(0, |best| best.epoch),
+            reverse_epochs: *reverse_epochs,
+            epochs: outcome.history.len(),
+            refit: self.config.run.refit,
+            ending: outcome.ending,
+            ms_per_step: outcome.ms_per_step,
+            seconds: self.started.elapsed().as_secs_f64(),
+            model_file: folder.map(RunFolder::model_path),
+        })
+    }
 }
 
 fn is_from_no_file(origin: &Origin) -> bool {

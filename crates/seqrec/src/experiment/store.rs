@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
-use seqrec_data::files::{Cache, Download, ReadError, Source, read_files, read_log};
-use seqrec_data::{Dataset, demo_log};
+use seqrec_data::files::{
+    Cache, Download, ReadError, Source, read_categories, read_files, read_log,
+    read_published_categories,
+};
+use seqrec_data::{Categories, Dataset, KnownDataset, demo_log};
 
 use super::{DataSettings, Progress};
 use crate::Error;
@@ -85,5 +88,46 @@ impl DataStore {
             )));
         }
         Ok(dataset)
+    }
+
+    /// The categories of `dataset`'s items: from `data.items`, or else those that were published
+    /// with it. [`Dataset::with_categories`] hands them to a model.
+    pub fn categories(
+        &self,
+        settings: &DataSettings,
+        dataset: &Dataset,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Categories, Error> {
+        let (path, source) =
+            match (&settings.items, settings.dataset.and_then(Source::of_categories)) {
+                (Some(path), _) => (path.clone(), None),
+                (None, Some(source)) => {
+                    let is_in_log = source.dataset == KnownDataset::UserBehavior;
+                    let own = settings.file.clone().filter(|_| is_in_log);
+                    (own.map_or_else(|| self.locate(&source, progress), Ok)?, Some(source))
+                }
+                (None, None) => {
+                    let none =
+                        || Error::NoCategories(format!("{} comes with none", settings.name()));
+                    return dataset.categories().cloned().ok_or_else(none);
+                }
+            };
+        progress(Progress::Reading(&path));
+        let categories = match source {
+            Some(source) => read_published_categories(&path, &source, dataset.items())?,
+            None => read_categories(&path)?,
+        };
+        let (path, items) = (path.display(), dataset.items());
+        match items.names().filter(|item| categories.of(item).next().is_none()).count() {
+            0 => {}
+            all if all == items.len() => {
+                return Err(Error::NoCategories(format!("{path} has none for the log's items")));
+            }
+            some => progress(Progress::Note(&format!(
+                "{some} of the {} items have no category in {path}",
+                items.len()
+            ))),
+        }
+        Ok(categories)
     }
 }

@@ -9,7 +9,8 @@ use seqrec_data::{
 use seqrec_eval::ScoreError;
 use seqrec_models::*;
 
-use crate::batcher::{Batcher, Order, Piece, Sharing};
+use crate::batcher::{Batcher, Order, Sharing};
+use crate::piece::Piece;
 use crate::*;
 
 fn demo() -> Dataset {
@@ -37,7 +38,7 @@ fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
 fn whole_batch(batcher: &Batcher, step: u32) -> Piece {
     let [mut piece] =
         batcher.pieces(step, Sharing::Devices(1), &mut Order::default()).try_into().unwrap();
-    let Piece { batch, targets, rivals, rows } = &mut piece;
+    let Piece { batch, targets, rivals, item_rows: rows, .. } = &mut piece;
     let shared = rivals.shared.iter_mut().map(|(item, _)| item);
     batch
         .items

@@ -1,0 +1,61 @@
+//! Sorting runs into rows: those that differ in their seed alone share one.
+
+use serde_json::Value;
+
+use super::{CompareError, RunRecord};
+use crate::Config;
+
+/// The runs of one row, and its name.
+#[derive(Clone, Debug)]
+pub struct Group {
+    /// What the row is called.
+    pub label: String,
+    /// One run for each seed.
+    pub runs: Vec<RunRecord>,
+}
+
+/// A setting as it stands in a label: `dim=64`.
+pub(crate) fn assignment(key: &str, value: &Value) -> String {
+    let name = key.strip_prefix("model.").or(key.strip_prefix("train.")).unwrap_or(key);
+    format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+}
+
+/// The settings that make a model what it is. The protocol covers those of the data.
+fn settings(config: &Config) -> Vec<(String, Value)> {
+    let is_own = |key: &str| match key {
+        "train.seed" | "run.refit" => false,
+        _ => key == "data.items" || !key.starts_with("data."),
+    };
+    config.entries().into_iter().filter(|(key, _)| is_own(key)).collect()
+}
+
+impl Group {
+    /// Groups runs in the order of their first appearance. A label is the model's name, with the
+    /// settings that tell it from the other rows of that model.
+    pub fn all_of(runs: Vec<RunRecord>) -> Result<Vec<Self>, CompareError> {
+        let mut groups: Vec<(Vec<(String, Value)>, Vec<RunRecord>)> = Vec::new();
+        for run in runs {
+            let own = settings(&run.config);
+            // Other data is the more basic fault, so it is named first.
+            groups.first().map_or(Ok(()), |(_, first)| first[0].check_comparable(&run))?;
+            let Some((_, group)) = groups.iter_mut().find(|(known, _)| *known == own) else {
+                groups.push((own, vec![run]));
+                continue;
+            };
+            let seed = run.config.train.seed;
+            if let Some(twin) = group.iter().find(|other| other.config.train.seed == seed) {
+                return Err(CompareError::Repeated([twin.folder.clone(), run.folder]));
+            }
+            group.push(run);
+        }
+        let labels = groups.iter().map(|(own, runs)| {
+            let name = runs[0].config.model.name();
+            let others = groups.iter().filter(|(_, runs)| runs[0].config.model.name() == name);
+            let differs = |entry: &&_| others.clone().any(|(other, _)| !other.contains(entry));
+            let words = own.iter().filter(differs).map(|(key, value)| assignment(key, value));
+            Vec::from_iter([name.to_owned()].into_iter().chain(words)).join(" ")
+        });
+        let labels = Vec::from_iter(labels).into_iter();
+        Ok(labels.zip(groups).map(|(label, (_, runs))| Self { label, runs }).collect())
+    }
+}
