@@ -27,6 +27,10 @@ default:
 train *args:
     cargo run --release --locked --features "cpu{{ if args + device =~ names + 'wgpu' { ',wgpu' } else { '' } }}{{ if args + device =~ names + 'cuda' { ',cuda' } else { '' } }}{{ if args + device =~ names + 'remote' { ',remote' } else { '' } }}" -- train {{ if on_windows == "yes" { args } else { '"$@"' } }} #
 
+# Rerun a paper's study: `just reproduce tlstsrec`, `just reproduce setsrec --quick`
+reproduce +args:
+    cargo run --release --locked --features "cpu{{ if args + device =~ names + 'wgpu' { ',wgpu' } else { '' } }}{{ if args + device =~ names + 'cuda' { ',cuda' } else { '' } }}{{ if args + device =~ names + 'remote' { ',remote' } else { '' } }}" -- study {{ if on_windows == "yes" { args } else { '"$@"' } }} #
+
 # Download a dataset: `just fetch ml-1m`
 fetch *args:
     cargo run --release --locked -- fetch {{ if on_windows == "yes" { args } else { '"$@"' } }} #

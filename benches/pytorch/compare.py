@@ -30,6 +30,7 @@ PARTS = {
     "full-size": "logs.full_size",
     "growth": "logs.growth",
     "clock": "races.clock",
+    "agreement": "agreement.check",
 }
 # These take hours together, and run only when they are named.
 LONG_PARTS = {

@@ -38,7 +38,7 @@ pub fn named(dataset: KnownDataset, model: &str, settings: &[String]) -> Result<
     resolve(&overrides)
 }
 
-/// The file of a paper's study.
+/// The file of a built-in study.
 pub fn study(name: &str) -> Option<&'static str> {
     PRESETS.get_file(format!("studies/{}.toml", name.to_lowercase()))?.contents_utf8()
 }

@@ -1,19 +1,11 @@
 //! The program on each GPU backend that is built in. A software adapter will do.
 
-use std::io::Write;
-
 use seqrec::models::ModelSettings;
 use seqrec::{DeviceInfo, built_in_backends, device_named};
 use serde_json::Value;
 
 use crate::devices::gradient_difference;
-use crate::sandbox::{QUICK, Sandbox, movielens};
-
-fn skip(reason: impl std::fmt::Display) {
-    assert!(std::env::var_os("CI").is_none(), "CI may not skip this: {reason}");
-    // Unlike `eprintln!`, this shows when the test passes.
-    let _ = writeln!(std::io::stderr(), "SKIPPED: {reason}");
-}
+use crate::sandbox::{QUICK, Sandbox, movielens, skip};
 
 fn gpus() -> Vec<DeviceInfo> {
     let backends = built_in_backends().into_iter().filter(|&backend| backend != "cpu");
@@ -50,7 +42,7 @@ fn a_short_run_on_the_demo_learns() {
 
 #[test]
 fn each_loss_and_way_of_training_goes_as_on_the_cpu() {
-    let losses = ["gbce", "bpr", "sampled-softmax", "softmax"];
+    let losses = ["gbce", "bpr", "bpr-max", "sampled-softmax", "softmax"];
     let options = "--set train.clip_norm=0.5 --set train.weight_decay=2 --set train.warmup_steps=3 \
                    --set train.decay_epochs=2 --set model.blocks=1";
     let runs = losses.map(|loss| format!("sasrec --set train.loss={loss}"));
@@ -143,7 +135,9 @@ fn a_second_is_seen_at_todays_dates() {
 fn kernels_at_least_halve_the_launches_and_steps_read_nothing_back() {
     let sandbox = Sandbox::empty();
     let models = ModelSettings::all().into_iter().map(|model| model.name());
-    let models = models.filter(|&name| name != "pop").collect::<Vec<_>>().join(",");
+    // The others have nothing to train, or ops that have no kernel.
+    let others = ["pop", "caser", "gru4rec", "gru4rec-plus"];
+    let models = models.filter(|name| !others.contains(name)).collect::<Vec<_>>().join(",");
     for DeviceInfo { name, .. } in gpus() {
         let rows = |more| {
             let small =

@@ -20,9 +20,15 @@ fn swapping_the_test_events_around_changes_nothing_in_training() {
         swapped[to].2 = original[to - 1].2 + if to % 2 == 0 { 1 } else { 100_000_000 };
     }
 
-    for model in
-        ["setsrec --set model.reverse_epochs=3", "tlstsrec", "tempo --request-time", "hstu"]
-    {
+    for model in [
+        "setsrec --set model.reverse_epochs=3",
+        "tlstsrec",
+        "tempo --request-time",
+        "hstu",
+        "bpr",
+        "caser",
+        "tlstsrec --set run.gaps=shuffled",
+    ] {
         let [before, after] = [&original, &swapped].map(|rows| {
             let sandbox = Sandbox::empty();
             sandbox.write("datasets/ml-1m/ratings.dat", movielens(rows));
@@ -54,7 +60,10 @@ fn on_a_random_log_every_model_scores_at_chance() {
     let sandbox = Sandbox::empty();
     sandbox.write("datasets/ml-1m/ratings.dat", movielens(&log));
     let setsrec = "setsrec --set model.reverse_epochs=3";
-    for model in ["sasrec", "tisasrec", setsrec, "tlstsrec", "tat4srec", "tempo", "hstu"] {
+    for model in [
+        "sasrec", "tisasrec", setsrec, "tlstsrec", "tat4srec", "tempo", "hstu", "fpmc", "caser",
+        "gru4rec",
+    ] {
         let settings = "--set model.dim=16 --set train.epochs=8 --set train.learning_rate=0.01";
         let report = sandbox.json(&format!("train ml-1m --model {model} {settings}"));
         let hit_rate = report["test"]["sampled"]["hr@10"].as_f64().unwrap();

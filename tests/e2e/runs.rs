@@ -7,7 +7,9 @@ const SASREC: &str = "train ml-1m --model sasrec";
 #[test]
 fn four_epochs_equal_two_plus_two() {
     let sandbox = Sandbox::with_log();
-    for (n, model) in ["tlstsrec", "setsrec --set model.reverse_epochs=2"].iter().enumerate() {
+    for (n, model) in
+        ["tlstsrec", "setsrec --set model.reverse_epochs=2", "fpmc"].iter().enumerate()
+    {
         let train = format!("train ml-1m --model {model} {QUICK}");
         let whole = sandbox.json(&format!("{train} --set train.epochs=4 --out whole{n}"));
         sandbox.succeeds(&format!("{train} --out parts{n}"));

@@ -1,6 +1,7 @@
 //! A temporary folder to run the program in, and small logs to put there.
 
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
@@ -39,6 +40,13 @@ pub fn csv(rows: &[Row]) -> String {
     format!("user,item,time\n{}", lines.collect::<String>())
 }
 
+/// Says that a check needs something that this machine lacks.
+pub fn skip(reason: impl std::fmt::Display) {
+    assert!(std::env::var_os("CI").is_none(), "CI may not skip this: {reason}");
+    // Unlike `eprintln!`, this shows when the test passes.
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {reason}");
+}
+
 pub struct Sandbox {
     folder: tempfile::TempDir,
     /// Every download goes here. It has no files until a test gives it one.
@@ -54,6 +62,8 @@ impl Sandbox {
     pub fn with_log() -> Self {
         let sandbox = Self::empty();
         sandbox.write("datasets/ml-1m/ratings.dat", movielens(&rows(120, 40)));
+        let movies = (0..40).map(|id| format!("{id}::A: Film ({id})::G{}|H{}\n", id / 8, id % 3));
+        sandbox.write("datasets/ml-1m/movies.dat", String::from_iter(movies));
         sandbox
     }
 
@@ -68,6 +78,10 @@ impl Sandbox {
 
     pub fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
     }
 
     /// The names in a folder, sorted. A missing folder has none.
@@ -92,7 +106,7 @@ impl Sandbox {
         command
     }
 
-    fn run(&self, arguments: &str) -> (Option<i32>, String, String) {
+    pub fn run(&self, arguments: &str) -> (Option<i32>, String, String) {
         let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
         (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
     }

@@ -5,9 +5,10 @@ use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::{Device, Tensor};
 use rand::RngExt;
 use seqrec_data::{
-    Batch, Event, History, ItemId, NoiseKey, Purpose, Timestamp, TrainingStats, random,
+    Batch, Event, History, ItemCategories, ItemId, NoiseKey, Purpose, Timestamp, TrainingStats,
+    random,
 };
-use seqrec_kernels::{binary_cross_entropy, on_tape, pair_scores, to_host};
+use seqrec_kernels::{add, binary_cross_entropy, lookup, on_tape, pair_scores, to_host};
 use seqrec_models::*;
 use serde_json::{Value, json};
 
@@ -38,7 +39,15 @@ fn build(
         settings[key] = value.clone();
     }
     let settings: ModelSettings = serde_json::from_value(settings).unwrap();
-    let stats = TrainingStats::fit(&[History::new(training)], ITEMS as usize);
+    // An item has up to three categories.
+    let items = serde_json::from_value(json!(Vec::from_iter((0..ITEMS).map(|n| n.to_string()))));
+    let pairs =
+        (0..ITEMS).flat_map(|n| (0..n % 4).map(move |m| (n.to_string(), (n % 5 + m).to_string())));
+    let categories = Some(ItemCategories::new(&pairs.collect(), &items.unwrap()));
+    let stats = TrainingStats {
+        categories,
+        ..TrainingStats::fit(&[History::new(training)], ITEMS as usize)
+    };
     (settings.clone(), ModelConfig { settings, stats, seed: 3 }.init(device).unwrap())
 }
 
@@ -51,7 +60,7 @@ fn without_zeros(model: AnyModel) -> AnyModel {
     weights.load_into(model).unwrap()
 }
 
-/// Every model that reads its input, and every ablation.
+/// Every model that reads a window, and every ablation.
 fn variants(training: &[Event], device: &Device) -> Vec<(ModelSettings, AnyModel)> {
     let variants = [
         ("tempo", json!({"max_len": 50})),
@@ -64,6 +73,10 @@ fn variants(training: &[Event], device: &Device) -> Vec<(ModelSettings, AnyModel
         ("hstu", json!({"heads": 2})),
         ("hstu", json!({"request_time": true})),
         ("sasrec", json!({})),
+        ("fdsa", json!({})),
+        ("gru4rec", json!({})),
+        ("gru4rec-plus", json!({})),
+        ("caser", json!({})),
         ("tisasrec", json!({})),
         ("tisasrec", json!({"heads": 2})),
         ("setsrec", json!({})),
@@ -78,7 +91,8 @@ fn variants(training: &[Event], device: &Device) -> Vec<(ModelSettings, AnyModel
         ("tlstsrec", json!({"printed_residual": true})),
     ];
     let small = variants.map(|(name, mut changes)| {
-        changes["dim"] = 20.into();
+        // Caser's query is two vectors wide.
+        changes["dim"] = if name == "caser" { 10 } else { 20 }.into();
         let (settings, model) = build(name, &changes, training, device);
         (settings, without_zeros(model))
     });
@@ -205,12 +219,11 @@ fn a_tape_gives_each_model_the_gradients_of_burns_autodiff() {
     let histories = [(1, 70), (2, 11)].map(|(seed, length)| history(seed, length));
     let mut batch = Batch::of(&histories.each_ref().map(|events| History::new(events)), 50);
     batch.noise = Some(NoiseKey { key: 5, first_event: 0 });
+    let rows = Vec::from_iter((0..61 * 4).map(|n| n % ITEMS));
     let loss = |model: &AnyModel| {
-        let scores = pair_scores(
-            model.forward(&batch),
-            model.output_table(),
-            (0..61 * 4).map(|n| n % ITEMS).collect(),
-        );
+        let scores = pair_scores(model.forward(&batch), model.output_table(), rows.clone());
+        let bias = model.output_bias().map(|bias| lookup(bias, rows.clone(), 1.0).reshape([61, 4]));
+        let scores = bias.into_iter().fold(scores, add);
         binary_cross_entropy(scores, vec![0.01; 61 * 4])
     };
     for (settings, model) in all() {

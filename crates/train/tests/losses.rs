@@ -77,6 +77,7 @@ fn the_first_loss_of_a_run_is_its_formula() {
         (Loss::Bce, 2, false, softplus(-positive) + 2.0 * softplus(negative), 1e-5),
         (Loss::Gbce, 2, false, beta * softplus(-positive) + 2.0 * softplus(negative), 1e-5),
         (Loss::Bpr, 2, false, softplus(negative - positive), 1e-5),
+        (Loss::BprMax, 4096, false, softplus(negative - positive) + negative * negative, 1e-5),
         (Loss::Softmax, 2, false, softplus(negative - positive), 1e-5),
         (Loss::Softmax, 2, true, softmax, 1e-5),
         (Loss::SampledSoftmax, 4096, false, softplus(negative - positive), 0.05),

@@ -25,8 +25,8 @@ use crate::{presets, report};
 
 #[derive(Args)]
 pub struct StudyArgs {
-    /// A study's TOML file, or a paper's study by name: tlstsrec or setsrec
-    #[arg(value_name = "FILE|PAPER")]
+    /// A study's TOML file, or the name of one that is built in: tlstsrec, setsrec or baselines
+    #[arg(value_name = "FILE|NAME")]
     file: PathBuf,
     /// Run its quick form, which shows that it works and little else
     #[arg(long)]

@@ -33,7 +33,7 @@ impl Group {
     /// Groups runs in the order of their first appearance. A label is the model's name, with the
     /// settings that tell it from the other rows of that model.
     pub fn all_of(runs: Vec<RunRecord>) -> Result<Vec<Self>, CompareError> {
-        let mut groups: Vec<(Vec<(String, Value)>, Vec<RunRecord>)> = Vec::new();
+        let mut groups: Vec<(_, Vec<RunRecord>)> = Vec::new();
         for run in runs {
             let own = settings(&run.config);
             // Other data is the more basic fault, so it is named first.
