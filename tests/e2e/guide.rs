@@ -17,6 +17,15 @@ fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
 }
 
 #[test]
+fn the_study_in_the_docs_runs() {
+    let page = include_str!("../../docs/studies.md");
+    let sandbox = Sandbox::empty();
+    sandbox.write("s.toml", page.split("```").nth(1).unwrap().strip_prefix("toml").unwrap());
+    let rows = sandbox.json("study s.toml")["sections"][0]["comparison"]["rows"].clone();
+    assert_eq!(rows[4]["label"], "tempo dim=32");
+}
+
+#[test]
 fn the_guides_commands_and_its_service_run() {
     let sandbox = Sandbox::empty();
     for file in
