@@ -33,12 +33,16 @@ enum Format {
 }
 
 impl OutputArgs {
+    pub fn is_csv(&self) -> bool {
+        matches!(self.format, Format::Csv)
+    }
+
     /// The same results in three shapes: for people, for JSON, and as named tables for CSV.
     pub fn print(
         &self,
         blocks: &[Block],
         whole: &impl Serialize,
-        tables: &[(&str, &str, &Comparison)],
+        tables: &[(String, String, &Comparison)],
     ) -> Result<()> {
         Ok(match if self.json { Format::Json } else { self.format } {
             Format::Table => print(document::for_terminal(blocks)),
@@ -159,10 +163,7 @@ pub fn slices(comparison: &Comparison) -> [Block; 2] {
 }
 
 pub fn protocol(Comparison { protocol, .. }: &Comparison) -> Block {
-    let get = |key: &str| {
-        let value = protocol.get(key).cloned().unwrap_or_default();
-        value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-    };
+    let get = |key: &str| protocol.get(key).map(seqrec::as_typed).unwrap_or_default();
     Block::Text(format!(
         "Protocol: split {}; sampled is among {} items, {}; seen items in the full ranking: {}; {}; \
          request time known: {}; data {}. Coverage is the share of the catalogue that is in some user's top ten.",

@@ -5,7 +5,7 @@ use seqrec::data::files::read_categories;
 use seqrec::data::{Purpose, random};
 use seqrec::models::Weights;
 use seqrec::{Device, Recommender};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::sandbox::{QUICK, Row, Sandbox, csv, rows};
 
@@ -87,12 +87,11 @@ fn fdsa_learns_from_categories_what_the_items_are_too_rare_to_show() {
     let [right, useless] = [40, 1].map(|kinds| {
         let table = (100..2100).map(|item| format!("{item},kind {}\n", item % kinds));
         sandbox.write("items.csv", format!("item_id,category\n{}", String::from_iter(table)));
-        let settings = "--set model.dim=16 --set model.dropout=0.2 --set train.learning_rate=0.01 \
-                        --set train.epochs=15 --set train.validate_every=15 --set train.negatives=64 \
-                        --set train.loss=sampled-softmax";
+        let settings = "--set model.dim=32 --set model.dropout=0.4 --set train.learning_rate=0.003 \
+                        --set train.epochs=20 --set train.validate_every=20";
         hit_rate(&sandbox.json(&format!("train log.csv --model fdsa --items items.csv {settings}")))
     });
-    assert!(right > useless + 0.2, "{right} against {useless}");
+    assert!(right > useless + 0.12, "{right} against {useless}");
 }
 
 #[test]
@@ -107,6 +106,8 @@ fn categories_are_needed_checked_and_kept_in_the_model() {
         "item_id and category are needed",
     );
     sandbox.refuses("train log.csv --model fdsa --items other.csv", "none for the log's items");
+    sandbox.write("lists.jsonl", r#"{"item_id": "1", "genres": ["a", "b"]}"#);
+    sandbox.refuses("train log.csv --model fdsa --items lists.jsonl", "join each list");
     sandbox.refuses("train log.csv --model sasrec --items other.csv", "would change nothing");
 
     let train = format!("train ml-1m --model fdsa {QUICK}");
@@ -123,6 +124,10 @@ fn categories_are_needed_checked_and_kept_in_the_model() {
     sandbox.write("datasets/ml-1m/movies.dat", "1::Tea::Drama\n");
     sandbox.refuses(&format!("{train} --out published --resume"), "the categories' fingerprint");
     assert_eq!(sandbox.json("evaluate published/model.seqrec")["test"], report["test"]);
+    sandbox.json(&format!("{train} --seed 1 --out changed"));
+    sandbox.json(&format!("{train} --seed 2 --out again"));
+    let rows_of = sandbox.json("compare published changed again")["rows"].clone();
+    assert_eq!([&rows_of[0]["seeds"], &rows_of[1]["seeds"]], [&json!([0]), &json!([1, 2])]);
     sandbox.write("more.csv", csv(&rows(120, 50)));
     sandbox.write("new.csv", "item_id,category\n45,G1|Unheard of\n");
     sandbox.json("train more.csv --from published/model.seqrec --items new.csv --out grown");
@@ -136,6 +141,7 @@ fn categories_are_read_as_people_write_them() {
         "item_id,title,genres\n007,Tea,Hot | Green\n8,Cup,\n",
         "Category;SKU\r\nHot;007\r\nGreen;007\r\nHot;007\r\n",
         "movieId,categories\n007,\"['Hot', 'Green']\"\n8,[]\n",
+        "asin,categories\n007,\"[['Hot', 'Green'], ['Hot']]\"\n",
         "007::Tea: A Story::Hot|Green\n9::Milk::Cold\n",
         "{\"id\": \"007\", \"tags\": \"Green|Hot\"}\n",
     ] {

@@ -47,6 +47,8 @@ fn seeds_share_a_row_whose_figures_are_their_runs() {
     }
     assert_eq!(found["by_history_length"][0]["range"], json!([4, 6]));
 
+    train("--seed 2 --max-time 0 --out cut");
+    assert_eq!(sandbox.json("compare a b cut")["rows"][1]["label"], "sasrec out_of_time=true");
     let against = sandbox.json("compare a c d --against pop")["differences"].clone();
     assert!(against[1]["first"] == "pop" && against.get(2).is_none(), "{against}");
     let mean = format!("{:.4}", number(&rows[1]["sampled"]["ndcg@10"]["mean"]));

@@ -101,6 +101,10 @@ fn settings_are_chosen_on_validation_and_the_others_never_meet_the_test() {
     assert_eq!(labels(&section), ["sasrec learning_rate=0.02"]);
     assert_eq!(section["comparison"]["rows"][0]["seeds"], json!([0, 1]));
 
+    sandbox.write("s.toml", [&study.replace("[0, 1]", "[0, 1, 2]"), SMALL].concat());
+    let (listing, _) = sandbox.succeeds("study s.toml --out out --dry-run");
+    assert!(listing.contains("1 of 5 runs are left,"), "{listing}");
+
     let data = sandbox.list("out").into_iter().find(|name| name.starts_with("ml-1m")).unwrap();
     let runs = sandbox.list(&format!("out/{data}")).into_iter();
     let runs = runs.map(|run| {
@@ -119,6 +123,28 @@ fn settings_are_chosen_on_validation_and_the_others_never_meet_the_test() {
 }
 
 #[test]
+fn narrower_settings_win_and_a_subset_has_a_report_of_its_own() {
+    let sandbox = Sandbox::with_log();
+    sandbox.write("log.csv", csv(&crate::sandbox::rows(30, 30)));
+    let study = "data = ['ml-1m', 'log.csv']\nseeds = [0]\nmax_epochs = 1\nmodels = ['pop', 'fdsa']\n\
+                 grid.train.batch_size = [8, 32]\nvariants.own = { model.name = 'bpr', train.batch_size = 64 }\n\
+                 on.'log.csv' = { max_epochs = 2, set.data.items = 'gone.csv' }\n";
+    sandbox.write("s.toml", [study, SMALL].concat());
+    let results = sandbox.json("study s.toml --out out");
+    let [whole, own] = [0, 1].map(|n| &results["sections"][n]);
+    assert_eq!(labels(whole), ["pop", "fdsa batch_size=8", "fdsa batch_size=32", "own"]);
+    assert_eq!(
+        (labels(own), &own["comparison"]["rows"][1]["epoch_cap"]),
+        (vec!["pop", "own"], &json!(2))
+    );
+    assert!(results["missing"][0].as_str().unwrap().contains("gone.csv"));
+    sandbox.succeeds("study s.toml --out out --only log.csv");
+    let pages =
+        ["report.html", "report-log-csv.html"].map(|page| sandbox.text(&format!("out/{page}")));
+    assert_eq!(pages.map(|page| page.contains("ml-1m")), [true, false]);
+}
+
+#[test]
 fn a_faulty_study_is_refused_before_anything_is_trained() {
     let sandbox = Sandbox::with_log();
     let start = "data = 'ml-1m'\nmodels = ['sasrec', 'hstu']\n";
@@ -128,13 +154,21 @@ fn a_faulty_study_is_refused_before_anything_is_trained() {
         ("seeds = [1, 1]", "has 1 twice"),
         ("set.model.dimm = 4", "the nearest is `model.dim`"),
         ("grid.model.dim = 4", "needs a list of values"),
-        ("grid.model.dim = [8, 1]", "model.dim is 1"),
+        ("grid.model.dim = [8, 1]", "for \"sasrec dim=1\", model.dim is 1"),
         ("grid.model.bins = [8, 16]", "none of its models has"),
         ("grid.train.seed = [1, 2]", "is set by `seeds`"),
         ("grid.eval.negatives = [20, 30]", "could not be compared"),
         ("grid.model.request_time = [true]", "could not be compared"),
         ("grid.data.min_events = [5, 6]", "keys of [data]"),
         ("variants.deep.model.blocks = 3", "needs a model.name"),
+        ("set.model.bins = 8", "none of its models has"),
+        ("grid.model.name = ['bpr']", "is set by `models`"),
+        ("set.data.log = 'other.csv'", "is named by `data`"),
+        ("set.run.from = 'model.seqrec'", "not for a study"),
+        (
+            "published.ml-1m = { source = '', metrics = ['mrr'], rows.SASRec = [1.0] }",
+            "the rows are",
+        ),
         ("against = 'pop'", "the rows are"),
         ("[on.steam]\nmax_epochs = 1", "not among the study's data"),
         ("[[part]]\nmodels = 'pop'", "`models` belongs in a [[part]]"),
@@ -168,7 +202,7 @@ fn the_built_in_studies_run() {
             assert!(results["missing"][0].as_str().unwrap().starts_with("fdsa on beauty"));
         }
     }
-    assert!(sandbox.succeeds("study baselines --dry-run").0.contains("42 of 42 runs"));
+    assert!(sandbox.succeeds("study baselines --only ml-1m --dry-run").0.contains("42 of 42 runs"));
 }
 
 #[test]
@@ -210,4 +244,5 @@ fn time_is_found_to_help_where_it_decides_the_next_item_and_not_where_it_is_nois
         }
     }
     sandbox.refuses("does-time-help log.csv --model sasrec", "reads no time");
+    sandbox.refuses("does-time-help log.csv --time-col none", "needs times");
 }

@@ -49,5 +49,9 @@ pub fn run(args: &CompareArgs) -> Result<()> {
     blocks.extend(comparison::differences(&comparison));
     blocks.extend(comparison::slices(&comparison));
     blocks.push(comparison::protocol(&comparison));
-    args.output.print(&blocks, &comparison, &[("", &comparison.dataset, &comparison)])
+    args.output.print(
+        &blocks,
+        &comparison,
+        &[(String::new(), comparison.dataset.clone(), &comparison)],
+    )
 }

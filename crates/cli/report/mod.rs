@@ -16,9 +16,9 @@ pub use self::study::of_study;
 use crate::document::{Block, Sheet};
 use crate::output::write_file;
 
-/// Writes `report.html` in `folder`. `rerun` are the program's arguments that make it again.
+/// Writes a page, and gives back its path. `rerun` are the program's arguments that make it again.
 pub fn write(
-    folder: &Path,
+    path: &Path,
     title: &str,
     blocks: &[Block],
     rerun: impl IntoIterator<Item = String>,
@@ -46,9 +46,8 @@ pub fn write(
             }
         }
     };
-    let path = folder.join("report.html");
-    write_file(&path, [], |file| Ok(file.write_all(page.0.as_bytes())?))?;
-    Ok(path)
+    write_file(path, [], |file| Ok(file.write_all(page.0.as_bytes())?))?;
+    Ok(path.to_owned())
 }
 
 fn rendered(blocks: &[Block]) -> Markup {

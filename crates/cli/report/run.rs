@@ -65,5 +65,5 @@ pub fn write_for_run(folder: &Path, config: &Config, report: &Report) -> Result<
     let rerun = ["train".to_owned(), file]
         .into_iter()
         .chain(report.test.is_none().then(|| "--no-test".to_owned()));
-    super::write(folder, &format!("{model} on {dataset}"), &blocks, rerun)
+    super::write(&folder.join("report.html"), &format!("{model} on {dataset}"), &blocks, rerun)
 }

@@ -21,8 +21,7 @@ pub fn of_study(results: &Results) -> Vec<Block> {
 }
 
 fn section(section: &Section) -> Vec<Block> {
-    let Section { title, data, comparison, .. } = section;
-    let data = if section.is_sample { format!("a sample of {data}") } else { data.clone() };
+    let (Section { title, comparison, .. }, data) = (section, section.described_data());
     let mut blocks =
         vec![Block::Heading(if title.is_empty() { data } else { format!("{title}, on {data}") })];
     blocks.extend((!section.trials.is_empty()).then(|| trials(&section.trials)));
@@ -86,7 +85,7 @@ fn times(comparison: &Comparison) -> Block {
             label.clone(),
             shown(*seconds_per_epoch, 2),
             shown(*best_epoch, 0),
-            shown(*seconds_to_best, 0),
+            shown(*seconds_to_best, 1),
         ]
     });
     let header = ["model", "seconds an epoch", "best epoch", "seconds until then"];
@@ -97,7 +96,7 @@ fn over_setting(section: &Section, key: &str) -> Chart {
     let (mut ticks, mut series) = (Vec::<String>::new(), Vec::new());
     for Curve { label, points, .. } in section.curves.iter().filter(|curve| curve.key == key) {
         let placed = points.iter().map(|(value, spread)| {
-            let tick = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let tick = seqrec::as_typed(value);
             let place = ticks.iter().position(|known| *known == tick).unwrap_or(ticks.len());
             ticks.extend((place == ticks.len()).then_some(tick));
             (place as f64, *spread)

@@ -35,5 +35,5 @@ pub use metrics::{Metric, Metrics};
 pub use protocol::{EvalSettings, Protocol, Ranking, SeenItems, SplitKind};
 pub use rank::{Figures, Group, Ranked, evaluate, rank, sampled_metrics};
 pub use scorer::{ScoreError, Scorer};
-pub use statistics::{Difference, PerUser, Spread, differences};
+pub use statistics::{Difference, Lead, Spread, differences};
 pub use top_k::{ScoredItem, keep_best};

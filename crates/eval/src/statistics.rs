@@ -32,37 +32,58 @@ impl Spread {
     }
 }
 
-/// One ranker's metric for each user, averaged over its seeds.
+/// A variance of a mean, and its degrees of freedom.
+type Source = (f64, f64);
+
+/// One ranker's lead over another on the same users. Each comes as runs: for each of its seeds, a
+/// value for each user.
+///
+/// # Panics
+/// Its constructors panic if there is no run, or the runs have different numbers of users.
 #[derive(Clone, Debug)]
-pub struct PerUser {
-    means: Vec<f64>,
-    seeds: usize,
-    /// The variance of its overall mean that comes from whole runs being better or worse.
-    seed_variance: f64,
+pub struct Lead {
+    mean: f64,
+    users: Source,
+    seeds: Vec<Source>,
 }
 
-impl PerUser {
-    /// `runs` has, for each seed, a value for each user.
-    ///
-    /// # Panics
-    /// If there is no run, or the runs have different numbers of users.
-    pub fn new(runs: &[Vec<f64>]) -> Self {
-        let (seeds, users) = (runs.len(), runs[0].len());
-        assert!(runs.iter().all(|run| run.len() == users), "every run has the same users");
-        let mean = |user: usize| runs.iter().map(|run| run[user]).sum::<f64>() / seeds as f64;
-        let means: Vec<f64> = (0..users).map(mean).collect();
-        // A two-way analysis of variance. Users' own noise moves a run's mean too, and is taken out.
-        let leads = runs.iter().map(|run| Spread::of(run.iter().zip(&means).map(|(a, b)| a - b)));
-        let leads: Vec<Spread> = leads.collect();
-        let noise =
-            leads.iter().map(|lead| lead.variance()).sum::<f64>() / (seeds - 1).max(1) as f64;
-        let between = Spread::of(leads.iter().map(|lead| lead.mean)).variance();
-        Self {
-            means,
-            seeds,
-            seed_variance: (between - noise / users as f64).max(0.0) / seeds as f64,
-        }
+impl Lead {
+    /// For rankers whose seeds have nothing to do with each other.
+    pub fn new(first: &[Vec<f64>], second: &[Vec<f64>]) -> Self {
+        let [(ours, a), (theirs, b)] = [first, second].map(over_seeds);
+        Self::of_users(&minus(&ours, &theirs), vec![a, b])
     }
+
+    /// For two settings of one model, with the same seeds in the same order. What a seed does to
+    /// both then cancels.
+    pub fn seed_by_seed(first: &[Vec<f64>], second: &[Vec<f64>]) -> Self {
+        assert_eq!(first.len(), second.len(), "both have the same seeds");
+        let leads = Vec::from_iter(first.iter().zip(second).map(|(a, b)| minus(a, b)));
+        let (leads, seeds) = over_seeds(&leads);
+        Self::of_users(&leads, vec![seeds])
+    }
+
+    fn of_users(leads: &[f64], seeds: Vec<Source>) -> Self {
+        let (spread, users) = (Spread::of(leads.iter().copied()), leads.len() as f64);
+        Self { mean: spread.mean, users: (spread.variance() / users, users - 1.0), seeds }
+    }
+}
+
+fn minus(first: &[f64], second: &[f64]) -> Vec<f64> {
+    assert_eq!(first.len(), second.len(), "every run has the same users");
+    first.iter().zip(second).map(|(a, b)| a - b).collect()
+}
+
+/// Each user's mean over the runs, and what whole runs being better or worse does to the overall mean.
+fn over_seeds(runs: &[Vec<f64>]) -> (Vec<f64>, Source) {
+    let (seeds, users) = (runs.len() as f64, runs[0].len());
+    let mean = |user: usize| runs.iter().map(|run| run[user]).sum::<f64>() / seeds;
+    let means: Vec<f64> = (0..users).map(mean).collect();
+    // A two-way analysis of variance. Users' own noise moves a run's mean too, and is taken out.
+    let leads = Vec::from_iter(runs.iter().map(|run| Spread::of(minus(run, &means))));
+    let noise = leads.iter().map(|lead| lead.variance()).sum::<f64>() / (seeds - 1.0).max(1.0);
+    let between = Spread::of(leads.iter().map(|lead| lead.mean)).variance();
+    (means, ((between - noise / users as f64).max(0.0) / seeds, seeds - 1.0))
 }
 
 /// How far one ranker is ahead of another.
@@ -82,26 +103,21 @@ pub struct Difference {
     pub is_significant: bool,
 }
 
-/// Tests a family of pairs, each of which was measured on the same users.
-pub fn differences(pairs: &[[&PerUser; 2]]) -> Vec<Difference> {
-    let mut found: Vec<_> = pairs.iter().map(|&pair| difference(pair, pairs.len())).collect();
+/// Tests a family of leads.
+pub fn differences(leads: &[Lead]) -> Vec<Difference> {
+    let mut found: Vec<_> = leads.iter().map(|lead| difference(lead, leads.len())).collect();
     let mut ascending: Vec<_> = found.iter_mut().collect();
     ascending.sort_by(|a, b| a.p_value.total_cmp(&b.p_value));
     let mut so_far = 0f64;
     for (place, difference) in ascending.into_iter().enumerate() {
-        so_far = so_far.max(difference.p_value * (pairs.len() - place) as f64).min(1.0);
+        so_far = so_far.max(difference.p_value * (leads.len() - place) as f64).min(1.0);
         (difference.p_corrected, difference.is_significant) = (so_far, so_far < LEVEL);
     }
     found
 }
 
-fn difference([first, second]: [&PerUser; 2], family: usize) -> Difference {
-    let users = first.means.len() as f64;
-    let leads = Spread::of(first.means.iter().zip(&second.means).map(|(a, b)| a - b));
-    let of_users = (leads.variance() / users, users - 1.0);
-    let [a, b] = [first, second].map(|side| (side.seed_variance, side.seeds as f64 - 1.0));
-    let mean = leads.mean;
-    let test = |sources: &[(f64, f64)]| {
+fn difference(&Lead { mean, users, ref seeds }: &Lead, family: usize) -> Difference {
+    let test = |sources: &[Source]| {
         let variance: f64 = sources.iter().map(|source| source.0).sum();
         // Satterthwaite's degrees of freedom.
         let shares = sources.iter().filter(|source| source.0 > 0.0);
@@ -112,11 +128,11 @@ fn difference([first, second]: [&PerUser; 2], family: usize) -> Difference {
                 (2.0 * t.sf(mean.abs() / variance.sqrt()), reach)
             }
             // One user shows nothing, and every metric is within 0 and 1.
-            Err(_) if users < 2.0 => (1.0, 1.0),
+            Err(_) if users.1 < 1.0 => (1.0, 1.0),
             Err(_) => (f64::from(mean == 0.0), 0.0),
         }
     };
-    let ((p_users, _), (p_value, reach)) = (test(&[of_users]), test(&[of_users, a, b]));
+    let ((p_users, _), (p_value, reach)) = (test(&[users]), test(&[&[users], &seeds[..]].concat()));
     let interval = [mean - reach, mean + reach];
     Difference { mean, interval, p_users, p_value, p_corrected: p_value, is_significant: false }
 }

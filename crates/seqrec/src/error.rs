@@ -72,7 +72,7 @@ pub enum Error {
     #[cfg(feature = "train")]
     #[error(
         "the model reads item categories, and {0}: give a table of item_id and category with \
-         --items FILE, which is the setting data.items"
+         --items FILE or, in a file of settings, data.items"
     )]
     NoCategories(String),
     #[cfg(feature = "train")]

@@ -75,14 +75,14 @@ pub fn user_vectors(users: &[(&str, Option<Vec<f32>>)]) -> DataFrame {
 ///
 /// `table` says what a row is: one of the `figures`, one of the `differences`, or a slice by
 /// `history length` or `item popularity`. A column that does not apply to it is null.
-pub fn comparisons(all: &[(&str, &str, &Comparison)]) -> DataFrame {
+pub fn comparisons(all: &[(String, String, &Comparison)]) -> DataFrame {
     const TEXTS: [&str; 7] = ["part", "data", "table", "model", "against", "slice", "measure"];
     const NUMBERS: [&str; 5] = ["mean", "sd", "low", "high", "p_corrected"];
     let mut lines = Vec::new();
-    for &(part, data, comparison) in all {
+    for (part, data, comparison) in all {
         let measure = format!("{} {}", comparison.ranking.name(), comparison.metric.name());
         let mut add = |texts: [&str; 5], numbers| {
-            let texts = [part, data].into_iter().chain(texts);
+            let texts = [part.as_str(), data].into_iter().chain(texts);
             lines.push((
                 Vec::from_iter(texts.map(|text| (!text.is_empty()).then(|| text.to_owned()))),
                 numbers,

@@ -74,7 +74,7 @@ pub use evaluation::Evaluation;
 #[cfg(feature = "train")]
 pub use experiment::{
     Config, ConfigError, DataSettings, DataStore, Experiment, Overrides, Phase, Progress, Report,
-    RunFolder, RunSettings, latest_run, resumed_config,
+    RunFolder, RunSettings, as_typed, latest_run, resumed_config,
 };
 #[cfg(feature = "train")]
 pub use parity::{Parity, check_parity};

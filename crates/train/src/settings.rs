@@ -89,7 +89,15 @@ impl TrainSettings {
         let positive = (Excluded(0.0), Unbounded);
         InvalidSetting::unless_in("train.learning_rate", self.learning_rate, positive)?;
         let most = Schedule::MOST_DECAY / self.learning_rate;
-        InvalidSetting::unless_in("train.weight_decay", self.weight_decay, 0.0..most)?;
+        InvalidSetting::unless_in("train.weight_decay", self.weight_decay, 0.0..most).map_err(
+            |cause| InvalidSetting {
+                expected: format!(
+                    "at least 0 and below {} / train.learning_rate",
+                    Schedule::MOST_DECAY
+                ),
+                ..cause
+            },
+        )?;
         InvalidSetting::unless_in("train.clip_norm", self.clip_norm, 0.0..)?;
         InvalidSetting::unless_in("train.averaging", self.averaging, 0.0..=0.5)?;
         InvalidSetting::unless_in("train.l2", self.l2, 0.0..)?;

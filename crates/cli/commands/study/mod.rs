@@ -92,7 +92,10 @@ pub fn run(args: &StudyArgs) -> Result<()> {
     if !args.only.is_empty() {
         study = study.only_on(&args.only)?;
     }
-    args.running.conduct(study, &format!("study-{name}"), |_| None)
+    // The report on some of the data does not replace that on all of it.
+    let subset = String::from_iter(args.only.iter().map(|name| format!("-{name:.30}")));
+    let subset = subset.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "-");
+    args.running.conduct(study, [&format!("study-{name}"), &subset], |_| None)
 }
 
 pub fn does_time_help(args: &TimeArgs) -> Result<()> {
@@ -100,7 +103,7 @@ pub fn does_time_help(args: &TimeArgs) -> Result<()> {
     args.model.iter().for_each(|model| settings.set_value("model.name", model.as_str()));
     let named = Config::named_by(&settings)?.with(&settings)?;
     let name = format!("time-{}-{}", named.data.name(), named.model.name());
-    args.running.conduct(Study::of_time(&settings, &args.seeds)?, &name, |results| {
+    args.running.conduct(Study::of_time(&settings, &args.seeds)?, [&name, ""], |results| {
         TimeVerdict::of(&results.sections.first()?.comparison)
     })
 }
@@ -109,7 +112,7 @@ impl RunningArgs {
     fn conduct(
         &self,
         study: Study,
-        name: &str,
+        [name, subset]: [&str; 2],
         judge: fn(&Results) -> Option<TimeVerdict>,
     ) -> Result<()> {
         let folder = self.out.clone().unwrap_or_else(|| Path::new(super::train::RUNS).join(name));
@@ -133,23 +136,27 @@ impl RunningArgs {
             };
             drop(overall);
             let results = plan.results(failures)?;
-            self.publish(&Findings { verdict: judge(&results), results }, &folder)
+            self.publish(&Findings { verdict: judge(&results), results }, &folder, subset)
         })
     }
 
-    fn publish(&self, findings: &Findings, folder: &Path) -> Result<()> {
+    fn publish(&self, findings: &Findings, folder: &Path, subset: &str) -> Result<()> {
         let Findings { results, verdict } = findings;
         let mut blocks = report::of_study(results);
         blocks.extend(verdict.iter().map(|verdict| Block::Text(verdict.to_string())));
+        let form = if results.is_quick { " (quick form)" } else { "" };
+        let tables = results.sections.iter();
         let tables =
-            results.sections.iter().map(|each| (&*each.title, &*each.data, &each.comparison));
-        write_file(&folder.join("results.json"), [], |file| {
+            tables.map(|each| (each.title.clone() + form, each.described_data(), &each.comparison));
+        write_file(&folder.join(format!("results{subset}.json")), [], |file| {
             Ok(serde_json::to_writer(file, findings)?)
         })?;
         let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
         let title = if results.title.is_empty() { "A study" } else { &results.title };
-        let page = report::write(folder, title, &blocks, words)?;
+        let page =
+            report::write(&folder.join(format!("report{subset}.html")), title, &blocks, words)?;
         self.output.print(&blocks, findings, &Vec::from_iter(tables))?;
+        verdict.iter().filter(|_| self.output.is_csv()).for_each(note);
         note(format_args!("\nReport: {}", page.display()));
         let failed = results.failures.len();
         ensure!(failed == 0, "{failed} of the runs failed; the same command tries those again");

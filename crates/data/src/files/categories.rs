@@ -34,7 +34,12 @@ pub fn read_categories(path: &Path) -> Result<Categories, ReadError> {
             (None, Some(category @ 1..), _) => [0, category],
             (None, None, count @ 2..) if !columns.has_header() => [0, count - 1],
             _ => {
-                let problem = format!("columns such as item_id and category are needed; {columns}");
+                let lists = match columns.nested.is_empty() {
+                    true => "",
+                    false => ". A nested column is not read: join each list with `|`",
+                };
+                let problem =
+                    format!("columns such as item_id and category are needed; {columns}{lists}");
                 return Err(ReadError::table(path, problem));
             }
         };

@@ -139,17 +139,21 @@ impl<'a> Cursor<'a> {
         unescape(self.raw_string()?).ok_or_else(|| start.fault("expected valid escapes"))
     }
 
-    /// A string, or a list of them.
+    /// A string, or those in a list, however they are nested.
     fn strings(&mut self) -> Result<Vec<String>, BadLine> {
-        if !self.take(b'[') {
-            return Ok(vec![self.decoded_string()?.into_owned()]);
+        let (mut strings, mut depth) = (Vec::new(), 0usize);
+        loop {
+            if self.take(b'[') {
+                depth += 1;
+            } else if depth > 0 && self.take(b']') {
+                depth -= 1;
+            } else if !(depth > 0 && self.take(b',')) {
+                strings.push(self.decoded_string()?.into_owned());
+            }
+            if depth == 0 {
+                return Ok(strings);
+            }
         }
-        let mut strings = Vec::new();
-        while !self.take(b']') {
-            strings.push(self.decoded_string()?.into_owned());
-            self.take(b',');
-        }
-        Ok(strings)
     }
 
     /// Moves past any value. Nesting is counted, not recursed into, so no depth is a danger.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{CompareError, RunRecord};
-use crate::Config;
+use crate::as_typed;
 
 /// The runs of one row, and its name.
 #[derive(Clone, Debug)]
@@ -17,16 +17,17 @@ pub struct Group {
 /// A setting as it stands in a label: `dim=64`.
 pub(crate) fn assignment(key: &str, value: &Value) -> String {
     let name = key.strip_prefix("model.").or(key.strip_prefix("train.")).unwrap_or(key);
-    format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    format!("{name}={}", as_typed(value))
 }
 
-/// The settings that make a model what it is. The protocol covers those of the data.
-fn settings(config: &Config) -> Vec<(String, Value)> {
-    let is_own = |key: &str| match key {
-        "train.seed" | "run.refit" => false,
-        _ => key == "data.items" || !key.starts_with("data."),
-    };
-    config.entries().into_iter().filter(|(key, _)| is_own(key)).collect()
+/// What makes a run's model what it is. The protocol covers the settings of the data.
+fn settings(RunRecord { config, summary, .. }: &RunRecord) -> Vec<(String, Value)> {
+    let is_own =
+        |key: &str| !key.starts_with("data.") && !["train.seed", "run.refit"].contains(&key);
+    let own = config.entries().into_iter().filter(|(key, _)| is_own(key));
+    let categories = summary.categories.as_deref().into();
+    let out_of_time = (summary.ending == "time_limit").into();
+    own.chain([("categories".into(), categories), ("out_of_time".into(), out_of_time)]).collect()
 }
 
 impl Group {
@@ -35,7 +36,7 @@ impl Group {
     pub fn all_of(runs: Vec<RunRecord>) -> Result<Vec<Self>, CompareError> {
         let mut groups: Vec<(_, Vec<RunRecord>)> = Vec::new();
         for run in runs {
-            let own = settings(&run.config);
+            let own = settings(&run);
             // Other data is the more basic fault, so it is named first.
             groups.first().map_or(Ok(()), |(_, first)| first[0].check_comparable(&run))?;
             let Some((_, group)) = groups.iter_mut().find(|(known, _)| *known == own) else {
@@ -46,7 +47,7 @@ impl Group {
             if let Some(twin) = group.iter().find(|other| other.config.train.seed == seed) {
                 return Err(CompareError::Repeated([twin.folder.clone(), run.folder]));
             }
-            group.push(run);
+            group.insert(group.partition_point(|other| other.config.train.seed < seed), run);
         }
         let labels = groups.iter().map(|(own, runs)| {
             let name = runs[0].config.model.name();

@@ -9,7 +9,7 @@ mod record;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use seqrec_eval::{Difference, Metric, PerUser, Ranking, Spread, differences};
+use seqrec_eval::{Difference, Lead, Metric, Ranking, Spread, differences};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -148,11 +148,16 @@ impl Comparison {
         let of_run = |run: &RunRecord| run.values(metric, ranking).collect::<Vec<_>>();
         let values: Vec<Vec<_>> =
             groups.iter().map(|group| group.runs.iter().map(of_run).collect()).collect();
-        let per_user: Vec<_> = values.iter().map(|runs| PerUser::new(runs)).collect();
         let pairs = (0..groups.len()).flat_map(|a| (0..groups.len()).map(move |b| [a, b]));
         let pairs: Vec<_> = pairs.filter(|&[a, b]| a != b && is_tested(a, b)).collect();
-        let tests =
-            differences(&Vec::from_iter(pairs.iter().map(|pair| pair.map(|n| &per_user[n]))));
+        let rows = Vec::from_iter(groups.iter().map(Row::of));
+        let leads = pairs.iter().map(|&[a, b]| {
+            match (rows[a].model, &rows[a].seeds) == (rows[b].model, &rows[b].seeds) {
+                true => Lead::seed_by_seed(&values[a], &values[b]),
+                false => Lead::new(&values[a], &values[b]),
+            }
+        });
+        let tests = differences(&Vec::from_iter(leads));
         let contrasts = pairs.iter().zip(tests).map(|(pair, difference)| {
             let [first, second] = pair.map(|n| groups[n].label.clone());
             Contrast { first, second, difference }
@@ -166,7 +171,7 @@ impl Comparison {
             users: first.ranks.len(),
             metric,
             ranking,
-            rows: groups.iter().map(Row::of).collect(),
+            rows,
             differences: contrasts.collect(),
             by_history_length: slices(&first.ranks, |user| user.history_events, &values),
             by_item_popularity: slices(&first.ranks, |user| user.target_events, &values),

@@ -17,7 +17,10 @@ use crate::{Config, Error, RunFolder};
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Summary {
     pub dataset: String,
+    pub categories: Option<String>,
     pub best_epoch: usize,
+    epochs: usize,
+    pub ending: String,
     pub catalogue_coverage: f64,
     pub validation: Measured,
     pub test: Option<Measured>,
@@ -69,7 +72,7 @@ impl RunRecord {
     /// Reads a run folder. It needs neither the model nor the data.
     pub fn read(folder: &Path) -> Result<Self, Error> {
         let (summary, config) = (Summary::read(folder)?, RunFolder::stored_config(folder)?);
-        let history = match summary.best_epoch {
+        let history = match summary.epochs {
             0 => Vec::new(),
             _ => RunFolder::history_in(folder, &config.model)?,
         };

@@ -172,10 +172,9 @@ impl Config {
     pub(super) fn set(&self, key: &str, value: &Value) -> Result<Self, ConfigError> {
         let value = &match (self.get(key).ok_or_else(|| self.unknown_key(key))?, value) {
             // A list of one needs no brackets.
-            (Value::Array(_), one) if !one.is_array() => Vec::from_iter(
-                (one != UNSET).then(|| one.as_str().map_or(one.to_string(), str::to_owned)),
-            )
-            .into(),
+            (Value::Array(_), one) if !one.is_array() => {
+                Vec::from_iter((one != UNSET).then(|| super::as_typed(one))).into()
+            }
             _ => value.clone(),
         };
         let with_value = |value: &Value| {

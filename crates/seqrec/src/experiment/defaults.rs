@@ -86,7 +86,10 @@ impl Config {
             Caser(_) => (TrainSettings { negatives: 3, ..whole }, Loss::Bce),
             // Another user's next item, as its authors draw negatives, follows popularity.
             Gru4Rec(_) => (TrainSettings { popularity: 1.0, ..whole }, Loss::Bpr),
-            Gru4RecPlus(_) => (TrainSettings { popularity: 0.5, ..whole }, Loss::BprMax),
+            // Its loss keeps scores small, so popularity that is added back would swamp them.
+            Gru4RecPlus(_) => {
+                (TrainSettings { popularity: 0.5, add_back: false, ..whole }, Loss::BprMax)
+            }
             _ => return self,
         };
         self.with_loss(loss)

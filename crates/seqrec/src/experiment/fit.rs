@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use burn::module::Module;
 use seqrec_data::{Case, History, Parts, Split, TrainingStats};
-use seqrec_models::{AnyModel, Architecture, ModelSettings};
+use seqrec_models::{AnyModel, ModelSettings};
 use seqrec_train::{Checkpoint, Ending, Examples, Outcome, TrainError, Trainer};
 
 use super::keeper::{Forward, Keeper};
@@ -47,13 +47,8 @@ impl Experiment<'_> {
         identity.0.insert("the data's fingerprint".to_owned(), description.fingerprint.clone());
         let start = earlier.map_or("none", Recommender::fingerprint).to_owned();
         identity.0.insert("the fingerprint of run.from's data".to_owned(), start);
-        if config.model.reads_categories() {
-            let categories =
-                self.dataset.categories().map(|known| known.fingerprint(parts.items()));
-            identity
-                .0
-                .insert("the categories' fingerprint".to_owned(), categories.unwrap_or_default());
-        }
+        let categories = self.categories(parts);
+        identity.0.extend(categories.map(|hash| ("the categories' fingerprint".to_owned(), hash)));
         let stored = |phase| folder.map_or(Ok(None), |folder| folder.checkpoint(phase, &identity));
         let (checkpoint, reverse_checkpoint) = (stored(Phase::Forward)?, stored(Phase::Reverse)?);
         checkpoint

@@ -27,7 +27,7 @@ use seqrec_models::Architecture;
 pub use config::{Config, ConfigError, RunSettings};
 pub use data_settings::DataSettings;
 pub use folder::RunFolder;
-pub use overrides::Overrides;
+pub use overrides::{Overrides, as_typed};
 pub use progress::{Phase, Progress};
 pub use report::Report;
 pub use resume::{latest_run, resumed_config};
@@ -188,6 +188,12 @@ impl<'a> Experiment<'a> {
             .fold(parts, Parts::with_users)
             .with_gaps(run.gaps, train.seed)
             .with_request_times(model.reads_request_time())
+    }
+
+    /// The fingerprint of the items' categories, if the model reads them.
+    fn categories(&self, parts: &Parts) -> Option<String> {
+        let known = self.dataset.categories().filter(|_| self.config.model.reads_categories());
+        known.map(|known| known.fingerprint(parts.items()))
     }
 
     /// Trains again from the same start, on every event. Returns `None` if interrupted.

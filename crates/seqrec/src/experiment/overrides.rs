@@ -102,7 +102,7 @@ impl Overrides {
 
     fn name(&self, key: &str) -> Option<String> {
         let (_, value) = self.0.iter().rfind(|(known, _)| known == key)?;
-        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        Some(as_typed(value))
     }
 
     /// The dataset that they name, or `None` for a user's own log.
@@ -124,6 +124,11 @@ impl Overrides {
         let entries = self.0.iter().map(|(key, value)| (key.as_str(), value));
         entries.filter(|(key, _)| ![DATASET, MODEL].contains(key))
     }
+}
+
+/// A setting's value as one would type it: text has no quotes.
+pub fn as_typed(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Each value under its dotted key.

@@ -23,6 +23,9 @@ pub struct Report {
     pub read: Origin,
     /// Its size after the filter.
     pub data: Counts,
+    /// The fingerprint of its items' categories, if the model reads them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub categories: Option<String>,
     /// Where the model ran.
     pub device: String,
     /// What those devices are.
@@ -103,6 +106,7 @@ impl Experiment<'_> {
             dataset: self.config.data.name(),
             read: self.dataset.origin().clone(),
             data: self.dataset.counts(),
+            categories: self.categories(&parts),
             device: crate::device_names(&devices),
             hardware: devices.iter().map(crate::DeviceInfo::of).collect(),
             threads: rayon::current_num_threads(),

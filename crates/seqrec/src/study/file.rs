@@ -51,6 +51,9 @@ pub(super) struct Part {
     #[serde(deserialize_with = "settings")]
     pub grid: Overrides,
     pub choose: bool,
+    /// The file has no other, so all of its settings are meant for this one.
+    #[serde(skip)]
+    pub is_alone: bool,
     pub against: Option<String>,
     pub metric: Option<Metric>,
     pub ranking: Option<Ranking>,
@@ -154,7 +157,7 @@ impl Study {
         };
         let title = std::mem::take(&mut top.title);
         match stray {
-            _ if parts.is_empty() => parts.push(top.clone()),
+            _ if parts.is_empty() => parts.push(Part { is_alone: true, ..top.clone() }),
             Some(key) => return Err(StudyError::Invalid(format!("`{key}` belongs in a [[part]]"))),
             None => {}
         }
@@ -190,6 +193,15 @@ impl Study {
             check_distinct("`seeds`", seeds)?;
             if seeds.is_empty() {
                 return refuse("`seeds` is empty");
+            }
+        }
+        let sets = self.on.values().chain(&self.quick).chain([&self.all]).map(|scope| &scope.set);
+        let sets = sets.chain(self.parts.iter().flat_map(|part| [&part.set, &part.grid]));
+        for (key, _) in sets.flat_map(|set| &set.0) {
+            match key.as_str() {
+                "model.name" => return refuse("model.name is set by `models`, or in a variant"),
+                "data.dataset" | "data.log" => return refuse("the data is named by `data`"),
+                _ => {}
             }
         }
         for part in &self.parts {
@@ -243,14 +255,12 @@ impl Study {
             set: set.clone(),
         });
         let quick = self.quick.as_ref().filter(|_| self.is_quick);
-        let layers =
-            [Some(&self.all), self.on.get(name), own.as_ref(), quick].into_iter().flatten();
-        layers.cloned().fold(Scope { set: source.clone(), ..Scope::default() }, |below, above| {
-            Scope {
-                seeds: above.seeds.or(below.seeds),
-                max_epochs: above.max_epochs.into_iter().chain(below.max_epochs).min(),
-                set: below.set.then(above.set),
-            }
+        let layers = [Some(&self.all), self.on.get(name), own.as_ref(), quick];
+        let start = Scope { set: source.clone(), ..Scope::default() };
+        layers.into_iter().flatten().cloned().fold(start, |below, above| Scope {
+            seeds: above.seeds.or(below.seeds),
+            max_epochs: above.max_epochs.or(below.max_epochs),
+            set: below.set.then(above.set),
         })
     }
 }

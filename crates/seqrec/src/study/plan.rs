@@ -37,6 +37,8 @@ pub(super) struct Table {
     /// Each with a run for each seed. Where settings are chosen, not all of those will be trained.
     pub rows: Vec<(Row, Vec<Run>)>,
     pub chooses: bool,
+    /// The ranking that the part asks for.
+    ranking: Option<Ranking>,
 }
 
 /// One model to train.
@@ -169,7 +171,13 @@ impl Plan {
                     let runs = runs.collect();
                     rows.push((row, runs));
                 }
-                let table = Table { part: number, source: place, rows, chooses: part.choose };
+                let table = Table {
+                    part: number,
+                    source: place,
+                    rows,
+                    chooses: part.choose,
+                    ranking: part.ranking,
+                };
                 tables.extend((!table.rows.is_empty()).then_some(table));
             }
         }
@@ -195,13 +203,24 @@ impl Plan {
         self.sources.iter().filter(|source| source.is_sample()).map(|source| source.name.as_str())
     }
 
-    /// The runs that come first: every seed of a plain table, and where settings are chosen, the
-    /// first seed of each.
-    pub(super) fn first_runs(&self) -> Vec<Run> {
-        distinct(self.tables.iter().flat_map(|table| match table.chooses {
-            true => table.trials().collect::<Vec<_>>(),
-            false => table.rows.iter().flat_map(|(_, runs)| runs.clone()).collect(),
+    /// The runs that are known so far. Where settings are chosen, those are the first seed of each
+    /// and, once a model's are all finished, every seed of its best.
+    pub(super) fn known_runs(&self) -> Vec<Run> {
+        distinct(self.tables.iter().flat_map(|table| {
+            let is_settled = |row: &Row| {
+                let mut own = table.rows.iter().filter(|other| other.0.series == row.series);
+                !table.chooses || own.all(|(_, runs)| table.score(runs).is_some())
+            };
+            let settled = table.shown().into_iter().filter(move |(row, _)| is_settled(row));
+            let trials = table.trials().filter(|_| table.chooses);
+            trials.chain(settled.flat_map(|(_, runs)| runs.clone()))
         }))
+    }
+
+    /// The most runs that it could have, whatever has been trained.
+    pub(super) fn most_runs(&self) -> usize {
+        let rows = self.tables.iter().flat_map(|table| &table.rows);
+        distinct(rows.flat_map(|(_, runs)| runs.clone())).len()
     }
 
     /// Every seed of the settings that were chosen.
@@ -231,7 +250,7 @@ impl Table {
     /// The ranking that settings are chosen by: one for all, whatever chose each one's epoch.
     pub fn ranking(&self) -> Ranking {
         let by_full = self.rows.iter().any(|(row, _)| row.config.eval.choose_by == Ranking::Full);
-        if by_full { Ranking::Full } else { Ranking::Sampled }
+        self.ranking.unwrap_or(if by_full { Ranking::Full } else { Ranking::Sampled })
     }
 
     /// A row's validation NDCG@10 with its first seed, if that run has finished.

@@ -51,6 +51,13 @@ pub struct Section {
     pub embeddings: Vec<Likeness>,
 }
 
+impl Section {
+    /// The name of its data, which says if that is a sample.
+    pub fn described_data(&self) -> String {
+        format!("{}{}", if self.is_sample { "a sample of " } else { "" }, self.data)
+    }
+}
+
 /// Settings that were tried.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

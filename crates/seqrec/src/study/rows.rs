@@ -1,6 +1,6 @@
 //! From a part of the file to the rows of its table.
 
-use seqrec_data::KnownDataset;
+use seqrec_data::{Gaps, KnownDataset};
 use seqrec_models::{Architecture, ModelSettings};
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use super::file::{Part, Scope, check_distinct};
 use super::sources::Source;
 use super::{Presets, StudyError};
 use crate::compare::assignment;
-use crate::{Config, Error, Overrides};
+use crate::{Config, ConfigError, Error, Overrides};
 
 /// More is a mistake: it would take weeks.
 const MOST_ROWS: usize = 1000;
@@ -25,9 +25,13 @@ pub(super) struct Row {
 
 impl Row {
     pub fn label(&self) -> String {
-        let words = self.point.0.iter().map(|(key, value)| assignment(key, value));
-        Vec::from_iter([self.series.clone()].into_iter().chain(words)).join(" ")
+        label(&self.series, &self.point)
     }
+}
+
+fn label(series: &str, point: &Overrides) -> String {
+    let words = point.0.iter().map(|(key, value)| assignment(key, value));
+    Vec::from_iter([series.to_owned()].into_iter().chain(words)).join(" ")
 }
 
 fn invalid<T>(problem: String) -> Result<T, Error> {
@@ -59,7 +63,7 @@ fn points(grid: &Overrides) -> Result<Vec<Overrides>, Error> {
 
 /// The part's models and variants, each with the settings that name its model.
 fn series(part: &Part) -> Result<Vec<(String, ModelSettings, Overrides)>, Error> {
-    let named = |name: &str| ModelSettings::named(name).map_err(crate::ConfigError::from);
+    let named = |name: &str| ModelSettings::named(name).map_err(ConfigError::from);
     let mut all = Vec::new();
     for name in &part.models {
         let model = named(name)?;
@@ -84,8 +88,14 @@ pub(super) fn rows(
 ) -> Result<Vec<Row>, Error> {
     let mut rows = Vec::new();
     for (name, model, own) in series(part)? {
-        let (lists, fixed) = own.0.into_iter().partition(|(_, value)| value.is_array());
-        let grid = part.grid.clone().filtered(|key| applies(&model, key)).then(Overrides(lists));
+        // `pop` has nothing to train, and a variant's own value stands.
+        let is_swept = |key: &str| {
+            applies(&model, key)
+                && !(matches!(model, ModelSettings::Pop(_)) && key.starts_with("train."))
+                && own.only(key).0.is_empty()
+        };
+        let (lists, fixed) = own.0.iter().cloned().partition(|(_, value)| value.is_array());
+        let grid = part.grid.clone().filtered(is_swept).then(Overrides(lists));
         let mut base = scope.set.clone().filtered(|key| applies(&model, key));
         base.set_value("model.name", model.name());
         let base = base.then(Overrides(fixed));
@@ -94,27 +104,40 @@ pub(super) fn rows(
             if settings.0.iter().any(|(key, _)| key == "train.seed") {
                 return invalid("train.seed is set by `seeds`, such as seeds = [0, 1, 2]".into());
             }
-            let mut config = presets(&settings, &source.dataset)?;
+            let label = label(&name, &point);
+            let named = |cause: ConfigError| StudyError::Invalid(format!("for {label:?}, {cause}"));
+            let mut config = presets(&settings, &source.dataset).map_err(named)?;
             config.train.epochs = config.train.epochs.min(scope.max_epochs.unwrap_or(usize::MAX));
             config.check()?;
             rows.push(Row { series: name.clone(), point, config });
         }
     }
-    check(part, source, &rows).map(|()| rows)
+    check(part, if part.is_alone { &scope.set } else { &part.set }, source, &rows).map(|()| rows)
 }
 
 /// Refuses now what would otherwise show only after hours of training.
-fn check(part: &Part, source: &Source, rows: &[Row]) -> Result<(), Error> {
+fn check(part: &Part, own: &Overrides, source: &Source, rows: &[Row]) -> Result<(), Error> {
     check_distinct("the table", rows.iter().map(Row::label))?;
     let is_used = |key| rows.iter().flat_map(|row| &row.point.0).any(|(used, _)| used == key);
     if let Some((key, _)) = part.grid.0.iter().find(|(key, _)| !is_used(key)) {
         return invalid(format!("none of its models has the grid's key {key}"));
     }
+    let is_known = |key: &str| rows.iter().any(|row| row.config.get(key).is_some());
+    if let Some((key, _)) = own.0.iter().find(|(key, _)| !is_known(key)) {
+        return invalid(format!("none of its models has the key {key}"));
+    }
+    let labels = Vec::from_iter(rows.iter().map(Row::label));
+    let mut published =
+        part.published.get(&source.name).into_iter().flat_map(|all| all.rows.keys());
+    if let Some(label) = published.find(|label| !labels.contains(label)) {
+        return invalid(format!(
+            "there are published figures for {label:?}, but the rows are {labels:?}"
+        ));
+    }
     let is_row = |name: &String| {
         rows.iter().any(|row| row.series == *name || (!part.choose && row.label() == *name))
     };
     if let Some(name) = part.against.as_ref().filter(|name| !is_row(name)) {
-        let labels = Vec::from_iter(rows.iter().map(Row::label));
         return invalid(format!("`against` is {name:?}, but the rows are {labels:?}"));
     }
     let protocol = |Row { config: Config { model, eval, .. }, .. }: &Row| {
@@ -122,6 +145,14 @@ fn check(part: &Part, source: &Source, rows: &[Row]) -> Result<(), Error> {
         (eval, model.reads_request_time())
     };
     for row in rows {
+        if row.config.run.from.is_some() {
+            return invalid(
+                "run.from is not for a study, which could not tell if that file changed".into(),
+            );
+        }
+        if row.config.run.gaps != Gaps::Real && source.dataset.origin().lacks_times {
+            return Err(Error::NoTimes(format!("the row {:?}", row.label())));
+        }
         let mut data = row.config.data.clone();
         // The format of a log's times is known only once it has been read.
         data.format.time_format = source.settings.format.time_format;

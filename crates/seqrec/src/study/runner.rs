@@ -99,10 +99,10 @@ impl Schedule<'_> {
 impl Plan {
     /// Lists the runs, and times a few steps of each kind that is not finished.
     pub fn schedule<'a>(&self, Workers { devices, jobs }: Workers<'a>) -> Schedule<'a> {
-        let (runs, cores) = (self.first_runs(), rayon::current_num_threads());
+        let (runs, cores) = (self.known_runs(), rayon::current_num_threads());
         let usual = if devices.iter().all(is_cpu) { cores } else { devices.len() };
         // Finished runs count too, so that a study has the same threads when it is started again.
-        let most = jobs.unwrap_or(usual).clamp(1, runs.len());
+        let most = jobs.unwrap_or(usual).clamp(1, self.most_runs());
         let threads = (cores / most).max(1);
         let mut schedule =
             Schedule { runs: Vec::new(), later: (0, 0.0), jobs: most, threads, devices };
@@ -134,8 +134,11 @@ impl Plan {
         }
         for table in self.tables.iter().filter(|table| table.chooses) {
             for rows in table.rows.chunk_by(|a, b| a.0.series == b.0.series) {
-                let longest =
-                    rows.iter().filter_map(|(_, runs)| seconds(&runs[0])).reduce(f64::max);
+                let longest = rows
+                    .iter()
+                    .filter(|(_, runs)| table.score(runs).is_none())
+                    .filter_map(|(_, runs)| seconds(&runs[0]))
+                    .reduce(f64::max);
                 let count = longest.map_or(0, |_| rows[0].1.len() - 1);
                 schedule.later.0 += count;
                 schedule.later.1 += count as f64 * longest.unwrap_or(0.0);

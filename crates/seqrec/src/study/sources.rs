@@ -59,6 +59,9 @@ impl Source {
         if let Some(known) = &self.categories {
             return Ok(known.clone());
         }
+        if let Some(path) = self.settings.items.as_ref().filter(|path| !path.exists()) {
+            return Ok(Err(format!("data.items is {}, which is no file", path.display())));
+        }
         let found = match store.categories(&self.settings, &self.dataset, progress) {
             Err(missing) if is_missing(&missing) => Err(missing.to_string()),
             loaded => {
