@@ -16,6 +16,9 @@ const SPARSE_EVENTS: usize = 20;
 const SPARSE_DROPOUT: f64 = 0.5;
 /// A small log gets small batches, or its epochs would be too few steps to learn in.
 pub(super) const STEPS_PER_EPOCH: usize = 32;
+/// A model with no window counts its batch in events. Weight decay is its only brake, and acts at
+/// each step, so a log of any size gets about as many steps.
+const STEPS_OF_EVENTS: usize = 256;
 
 impl Config {
     /// The defaults for a model on a user's own events. They set the handling of seen items, the
@@ -46,11 +49,11 @@ impl Config {
         if config.train.seen_negatives || counts.items <= 2 * config.eval.negatives {
             config.eval.choose_by = Ranking::Full;
         }
-        // A model with no window counts its batch in events.
-        let examples =
-            if config.get("model.max_len").is_some() { counts.users } else { counts.events };
-        let batch_size = (examples / STEPS_PER_EPOCH).next_power_of_two();
-        config.train.batch_size = batch_size.clamp(16, config.train.batch_size);
+        let batch_for = |examples: usize, steps: usize| (examples / steps).next_power_of_two();
+        config.train.batch_size = match config.get("model.max_len") {
+            Some(_) => batch_for(counts.users, STEPS_PER_EPOCH).clamp(16, config.train.batch_size),
+            None => batch_for(counts.events, STEPS_OF_EVENTS).max(64),
+        };
         if let ModelSettings::Tempo(model) = &mut config.model {
             tempo_rules::suit(dataset, given, model, &mut config.train);
             return config;
