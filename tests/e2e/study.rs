@@ -202,6 +202,9 @@ fn the_built_in_studies_run() {
             assert!(results["missing"][0].as_str().unwrap().starts_with("fdsa on beauty"));
         }
     }
+    sandbox.write("mine.csv", csv(&crate::sandbox::rows(40, 20)));
+    let sections = sandbox.json("study setsrec --quick --on mine.csv")["sections"].clone();
+    assert!((0..5).all(|n| sections[n]["data"] == "mine.csv"), "{sections}");
     assert!(sandbox.succeeds("study baselines --only ml-1m --dry-run").0.contains("42 of 42 runs"));
 }
 

@@ -34,6 +34,9 @@ pub struct StudyArgs {
     /// Only these of its datasets or logs
     #[arg(long, value_name = "NAME,NAME", value_delimiter = ',')]
     only: Vec<String>,
+    /// Run all of it on this dataset or log, in the place of its own. Repeat it for several
+    #[arg(long, value_name = "LOG|DATASET", conflicts_with = "only")]
+    on: Vec<String>,
     #[command(flatten)]
     running: RunningArgs,
 }
@@ -92,8 +95,12 @@ pub fn run(args: &StudyArgs) -> Result<()> {
     if !args.only.is_empty() {
         study = study.only_on(&args.only)?;
     }
-    // The report on some of the data does not replace that on all of it.
-    let subset = String::from_iter(args.only.iter().map(|name| format!("-{name:.30}")));
+    if !args.on.is_empty() {
+        study = study.moved_to(&args.on)?;
+    }
+    // The report on other data does not replace the study's own.
+    let subset =
+        String::from_iter(args.only.iter().chain(&args.on).map(|name| format!("-{name:.30}")));
     let subset = subset.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "-");
     args.running.conduct(study, [&format!("study-{name}"), &subset], |_| None)
 }

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use burn::module::Module;
 use burn::tensor::Device;
 use seqrec_data::{Dataset, Parts, Stage};
-use seqrec_eval::{evaluate, sampled_metrics};
+use seqrec_eval::{Ranking, evaluate, sampled_metrics};
 use seqrec_models::ModelSettings;
 
 use super::training::{Stopwatch, endless_trainer};
 use crate::model_file::Description;
 use crate::{Config, Error};
 
-const TIMED: Duration = Duration::from_millis(30);
+const TIMED: Duration = Duration::from_millis(100);
 const TIMED_USERS: usize = 64;
 /// The weights with their moments, the best ones, and the copies that validation and a checkpoint make.
 const BYTES_PER_WEIGHT: u64 = 40;
@@ -36,13 +36,17 @@ impl Forecast {
         }
 
         let (cases, scorer) = (parts.cases(Stage::Validation).0, description.scorer(&model));
-        let (some, started) = (&cases[..cases.len().min(TIMED_USERS)], Instant::now());
-        match config.eval.choose_by {
-            seqrec_eval::Ranking::Full => {
-                evaluate(&scorer, some, Stage::Validation, &config.eval).map(drop)
+        let some = &cases[..cases.len().min(TIMED_USERS)];
+        let validate = || match config.eval.choose_by {
+            Ranking::Full => evaluate(&scorer, some, Stage::Validation, &config.eval).map(drop),
+            Ranking::Sampled => {
+                sampled_metrics(&scorer, some, Stage::Validation, &config.eval).map(drop)
             }
-            _ => sampled_metrics(&scorer, some, Stage::Validation, &config.eval).map(drop),
-        }?;
+        };
+        // The first call also lays out the table, which a real validation does once for all users.
+        validate()?;
+        let started = Instant::now();
+        validate()?;
         let validation = started.elapsed().as_secs_f64() * cases.len().div_ceil(TIMED_USERS) as f64;
 
         let mut stopwatch = Stopwatch::start(std::slice::from_ref(device), Some(TIMED));

@@ -124,6 +124,12 @@ fn spelt(name: &str) -> String {
     name.parse::<KnownDataset>().map_or(name, |known| known.name()).to_owned()
 }
 
+/// A dataset's name or a log's path, and the setting that says so.
+fn source(name: &str) -> (String, Overrides) {
+    let key = if name.parse::<KnownDataset>().is_ok() { "data.dataset" } else { "data.log" };
+    (name.to_owned(), Overrides(vec![(key.into(), name.into())]))
+}
+
 impl Study {
     /// Reads a study file.
     pub fn read(path: &Path) -> Result<Self, StudyError> {
@@ -170,13 +176,7 @@ impl Study {
                 (part.metric.or(top.metric), part.ranking.or(top.ranking));
             for name in &part.data {
                 if !sources.iter().any(|(known, _)| known == name) {
-                    let key = if name.parse::<KnownDataset>().is_ok() {
-                        "data.dataset"
-                    } else {
-                        "data.log"
-                    };
-                    sources
-                        .push((name.clone(), Overrides(vec![(key.into(), name.clone().into())])));
+                    sources.push(source(name));
                 }
             }
         }
@@ -245,6 +245,14 @@ impl Study {
         names.iter().try_for_each(|name| self.check_source(name))?;
         self.sources.retain(|(name, _)| names.contains(name));
         Ok(self)
+    }
+
+    /// With every part on these datasets and logs, in the place of its own.
+    pub fn moved_to(mut self, names: &[String]) -> Result<Self, StudyError> {
+        let names = Vec::from_iter(names.iter().map(|name| spelt(name)));
+        check_distinct("the data", &names)?;
+        self.parts.iter_mut().for_each(|part| part.data = names.clone());
+        Ok(Self { sources: names.iter().map(|name| source(name)).collect(), ..self })
     }
 
     /// All that holds for a part on some data. With no part, that is what the data is read with.
