@@ -1,6 +1,6 @@
 //! Charts, as SVG inside a page.
 
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use seqrec::data::files::as_text;
@@ -44,7 +44,7 @@ fn span(values: impl Iterator<Item = f64> + Clone) -> std::ops::Range<f64> {
 }
 
 impl Chart {
-    pub(super) fn drawn(&self) -> Markup {
+    pub(super) fn drawn(&self) -> Html {
         let mut svg = String::new();
         let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         let (drawn, legend) = match &self.content {
@@ -57,7 +57,7 @@ impl Chart {
             figure {
                 figcaption { (as_text(&self.title)) }
                 // Plotters escapes the text that it draws.
-                div role="img" aria-label=(self.title) { (PreEscaped(svg)) }
+                div role="img" aria-label=(self.title) { (Html::from_already_escaped(svg)) }
                 ul.legend { @for (n, (label, _)) in legend.iter().enumerate() {
                     @let swatch = format!("background: #{:06x}", COLOURS[n % COLOURS.len()]);
                     li { i style=(swatch) {} (as_text(label)) }

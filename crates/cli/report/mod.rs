@@ -7,7 +7,7 @@ mod study;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use seqrec::data::files::as_text;
 
 pub use self::charts::Chart;
@@ -35,7 +35,7 @@ pub fn write(
                 // Or a browser would ask a server for one.
                 link rel="icon" href="data:,";
                 title { (as_text(title)) }
-                style { (PreEscaped(include_str!("style.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("style.css"))) }
             }
             body {
                 h1 { (as_text(title)) }
@@ -46,11 +46,11 @@ pub fn write(
             }
         }
     };
-    write_file(path, [], |file| Ok(file.write_all(page.0.as_bytes())?))?;
+    write_file(path, [], |file| Ok(file.write_all(page.into_string().as_bytes())?))?;
     Ok(path.to_owned())
 }
 
-fn rendered(blocks: &[Block]) -> Markup {
+fn rendered(blocks: &[Block]) -> Html {
     html! {
         @for block in blocks {
             @match block {
@@ -65,7 +65,7 @@ fn rendered(blocks: &[Block]) -> Markup {
     }
 }
 
-fn table(Sheet { title, header, text_columns, rows }: &Sheet) -> Markup {
+fn table(Sheet { title, header, text_columns, rows }: &Sheet) -> Html {
     html! {
         p.caption { (as_text(title)) }
         div.scrolls tabindex="0" {
