@@ -17,8 +17,7 @@ pub fn resolve(overrides: &Overrides) -> Result<Config> {
     let name = format!("{dataset}/{}", defaults.model.name());
     let text = |ending| PRESETS.get_file(format!("{name}{ending}.toml"))?.contents_utf8();
     let own = defaults.model.reads_request_time().then(|| text("-request-time")).flatten();
-    // A model that was added without presets has its own defaults.
-    let preset = own.or(text("")).unwrap_or_default();
+    let preset = own.or(text("")).ok_or_else(|| ConfigError::NoPreset(name.clone()))?;
     defaults.with(&Overrides::from_toml(preset)?)?.with(overrides)
 }
 

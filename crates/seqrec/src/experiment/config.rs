@@ -75,6 +75,8 @@ pub enum ConfigError {
              \"...\" under [data]"
     )]
     NoDataset,
+    #[error("the program was built without the preset configs/{0}.toml")]
+    NoPreset(String),
     #[error("unknown key `{key}` for {model}; {hint}")]
     UnknownKey { key: String, model: &'static str, hint: String },
     #[error("{key} cannot be {value}: {cause}")]
