@@ -1,6 +1,7 @@
 //! Every user's history, filtered and in time order.
 
 use std::fmt;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -26,11 +27,12 @@ impl fmt::Display for Counts {
 }
 
 /// Histories in time order; tied events are in the order of the log. Made by [`crate::Log`].
+/// Clones share their events.
 #[derive(Clone, Debug)]
 pub struct Dataset {
     users: Vocabulary<UserId>,
     items: Vocabulary<ItemId>,
-    events: Vec<Event>,
+    events: Arc<Vec<Event>>,
     /// Where each user's events start, and where the last one's end.
     bounds: Vec<usize>,
     filter: Filter,
@@ -64,6 +66,7 @@ impl Dataset {
         let histories: Vec<_> =
             bounds.windows(2).flat_map(|pair| rest.split_off_mut(..pair[1] - pair[0])).collect();
         histories.into_par_iter().for_each(|history| history.sort_by_key(|event| event.time));
+        let events = Arc::new(events);
         Self { users, items, events, bounds, filter, unfiltered, origin, categories: None }
     }
 
@@ -125,7 +128,7 @@ impl Dataset {
             hash.update(name.as_bytes());
         }
         self.bounds.iter().for_each(|&bound| hash.update(&(bound as u64).to_le_bytes()));
-        for event in &self.events {
+        for event in self.events.iter() {
             hash.update(&event.item.0.to_le_bytes());
             hash.update(&event.time.micros().to_le_bytes());
         }
@@ -145,15 +148,15 @@ impl Dataset {
 
     /// The same events, each but a user's first at `gap(user, place)` after the one before.
     pub(crate) fn with_gaps(&self, mut gap: impl FnMut(UserId, usize) -> i64) -> Self {
-        let mut changed = self.clone();
+        let mut changed = self.events.to_vec();
         for (&[start, end], user) in self.bounds.array_windows().zip((0..).map(UserId)) {
-            let events = &mut changed.events[start..end];
+            let events = &mut changed[start..end];
             for place in 1..events.len() {
                 let time = events[place - 1].time.micros().saturating_add(gap(user, place));
                 events[place].time = Timestamp::from_micros(time);
             }
         }
-        changed
+        Self { events: Arc::new(changed), ..self.clone() }
     }
 
     /// The same users with the ids of another catalogue, without the events of other items.

@@ -19,15 +19,10 @@ pub enum Gaps {
 }
 
 impl Gaps {
-    /// `dataset` with these gaps, unless they are its own. `training` has each user's first events.
-    pub(crate) fn apply(
-        self,
-        dataset: &Dataset,
-        training: &[History],
-        seed: u64,
-    ) -> Option<Dataset> {
+    /// `dataset` with these gaps. `training` has each user's first events.
+    pub(crate) fn apply(self, dataset: &Dataset, training: &[History], seed: u64) -> Dataset {
         let mut pool = match self {
-            Self::Real => return None,
+            Self::Real => return dataset.clone(),
             Self::None => Vec::new(),
             Self::Shuffled => {
                 let pairs = training.iter().flat_map(|history| history.events.array_windows());
@@ -36,7 +31,7 @@ impl Gaps {
         };
         pool.shuffle(&mut random(seed, Purpose::Gaps, [0, 0]));
         let mut dealt = pool.iter();
-        Some(dataset.with_gaps(|user, place| {
+        dataset.with_gaps(|user, place| {
             let gap = match place < training[user.index()].events.len() {
                 true => dealt.next(),
                 false => {
@@ -44,6 +39,6 @@ impl Gaps {
                 }
             };
             gap.copied().unwrap_or(0)
-        }))
+        })
     }
 }
