@@ -79,7 +79,7 @@ pub fn measure(comparison: &Comparison) -> String {
 
 pub fn figures(comparison: &Comparison) -> Block {
     let &Comparison { metric, ranking, stage, users, ref dataset, ref rows, .. } = comparison;
-    let other = if ranking == Ranking::Full { Ranking::Sampled } else { Ranking::Full };
+    let other = ranking.pick(Ranking::Full, Ranking::Sampled);
     let own = Metric::ALL
         .into_iter()
         .filter(|&each| [metric, Metric::Hr10, Metric::Ndcg10].contains(&each));

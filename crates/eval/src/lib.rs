@@ -33,7 +33,7 @@ mod top_k;
 pub use augment::Augmenter;
 pub use metrics::{Metric, Metrics};
 pub use protocol::{EvalSettings, Protocol, Ranking, SeenItems, SplitKind};
-pub use rank::{Figures, Group, Ranked, evaluate, rank, sampled_metrics};
+pub use rank::{Figures, Group, Ranked, evaluate, rank, sampled_metrics, validation_score};
 pub use scorer::{ScoreError, Scorer};
 pub use statistics::{Difference, Lead, Spread, differences};
 pub use top_k::{ScoredItem, keep_best};

@@ -61,9 +61,14 @@ pub enum Ranking {
 impl Ranking {
     /// The name that users type.
     pub fn name(self) -> &'static str {
+        self.pick("sampled", "full")
+    }
+
+    /// Whichever of the two is this ranking's.
+    pub fn pick<T>(self, sampled: T, full: T) -> T {
         match self {
-            Self::Sampled => "sampled",
-            Self::Full => "full",
+            Self::Sampled => sampled,
+            Self::Full => full,
         }
     }
 }

@@ -6,7 +6,7 @@ use seqrec_models::Model;
 use serde::Serialize;
 
 use crate::scorer::Queries;
-use crate::{EvalSettings, Metrics, ScoreError, Scorer, SeenItems};
+use crate::{EvalSettings, Metrics, Ranking, ScoreError, Scorer, SeenItems};
 
 /// Both protocols' metrics over some users.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -110,6 +110,19 @@ impl Figures {
             users_with_small_pool: ranked.iter().filter(|user| user.has_small_pool).count(),
         }
     }
+}
+
+/// What epochs are chosen by: NDCG@10 of validation `cases`, in the ranking that `settings` name.
+pub fn validation_score<M: Model>(
+    scorer: &Scorer<M>,
+    cases: &[Case],
+    settings: &EvalSettings,
+) -> Result<f64, ScoreError> {
+    let metrics = match settings.choose_by {
+        Ranking::Sampled => sampled_metrics(scorer, cases, Stage::Validation, settings)?,
+        Ranking::Full => evaluate(scorer, cases, Stage::Validation, settings)?.all.full,
+    };
+    Ok(metrics.ndcg_10)
 }
 
 /// The sampled half of [`evaluate`], whose cost does not grow with the catalogue.

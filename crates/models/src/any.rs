@@ -79,6 +79,10 @@ macro_rules! built_in_models {
                 match self {$(Self::$model(settings) => settings.reads_categories(),)+}
             }
 
+            fn is_trained(&self) -> bool {
+                match self {$(Self::$model(settings) => settings.is_trained(),)+}
+            }
+
             fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> AnyModel {
                 match self {$(Self::$model(settings) => AnyModel::$model(settings.build(stats, init)),)+}
             }

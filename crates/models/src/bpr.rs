@@ -6,55 +6,29 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 use seqrec_data::{Batch, TrainingStats};
-use serde::{Deserialize, Serialize};
 
-use crate::config::check_dim;
+use crate::config::factor_settings;
 use crate::layers::{OutputLayer, UserEmbedding};
 use crate::model::personal_output;
-use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig};
+use crate::{Initializer, Model, ModelConfig};
 
 /// Builds a [`Bpr`].
 pub type BprConfig = ModelConfig<BprSettings>;
 
-/// The size of a [`Bpr`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BprSettings {
-    /// The width of every vector.
-    pub dim: usize,
-}
-
-impl Default for BprSettings {
-    fn default() -> Self {
-        Self { dim: 50 }
-    }
-}
-
-impl Architecture for BprSettings {
-    type Model = Bpr;
-
-    fn check(&self) -> Result<(), InvalidSetting> {
-        check_dim(self.dim)
-    }
-
-    fn reads_users(&self) -> bool {
-        true
-    }
-
-    fn reads_time(&self) -> bool {
-        false
-    }
-
-    fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> Bpr {
-        let users = UserEmbedding::new(stats, self.dim, init);
-        Bpr { users, output: OutputLayer::new(stats, self.dim, init) }
-    }
-}
+factor_settings!(BprSettings, Bpr, "The width of every vector.");
 
 /// The BPR model.
 #[derive(Module, Debug)]
 pub struct Bpr {
     users: UserEmbedding,
     output: OutputLayer,
+}
+
+impl Bpr {
+    fn new(dim: usize, stats: &TrainingStats, init: &mut Initializer) -> Self {
+        let users = UserEmbedding::new(stats, dim, init);
+        Self { users, output: OutputLayer::new(stats, dim, init) }
+    }
 }
 
 impl Model for Bpr {

@@ -109,7 +109,11 @@ impl Model for Caser {
         let x = item_rows(self.items.val(), batch, 1.0);
         let (Pass { segments, mut noise, .. }, recent) =
             (Pass::new(batch, &x), self.horizontal.len());
-        let image = |height| recent_rows(x.clone(), height, &segments);
+        let whole = recent_rows(x.clone(), recent, &segments);
+        let image = |height| match height == recent {
+            true => whole.clone(),
+            false => recent_rows(x.clone(), height, &segments),
+        };
         let mut dropped = |found| dropout(found, noise.per_event(self.dropout));
 
         let mut state =

@@ -37,6 +37,11 @@ pub trait Architecture {
         false
     }
 
+    /// Whether the model has weights to learn. If not, building it is all that a run does.
+    fn is_trained(&self) -> bool {
+        true
+    }
+
     /// Builds the model from settings that passed [`Architecture::check`].
     fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> Self::Model;
 }
@@ -103,6 +108,47 @@ impl<A: Architecture> ModelConfig<A> {
         Ok(self.settings.build(&self.stats, init))
     }
 }
+
+/// The settings of a model that has a vector for each user, no window, and only a width to choose.
+/// The model is built by its `new(dim, stats, init)`.
+macro_rules! factor_settings {
+    ($settings:ident, $model:ident, $width:literal) => {
+        #[doc = concat!("The size of [`", stringify!($model), "`].")]
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+        pub struct $settings {
+            #[doc = $width]
+            pub dim: usize,
+        }
+
+        impl Default for $settings {
+            fn default() -> Self {
+                Self { dim: 50 }
+            }
+        }
+
+        impl $crate::Architecture for $settings {
+            type Model = $model;
+
+            fn check(&self) -> Result<(), $crate::InvalidSetting> {
+                $crate::config::check_dim(self.dim)
+            }
+
+            fn reads_users(&self) -> bool {
+                true
+            }
+
+            fn reads_time(&self) -> bool {
+                false
+            }
+
+            fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> $model {
+                $model::new(self.dim, stats, init)
+            }
+        }
+    };
+}
+
+pub(crate) use factor_settings;
 
 /// A setting with an impossible value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -22,6 +22,10 @@ impl Architecture for PopSettings {
         false
     }
 
+    fn is_trained(&self) -> bool {
+        false
+    }
+
     fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> Pop {
         let counts: Vec<f32> = stats.item_counts.iter().map(|&count| count as f32).collect();
         Pop {

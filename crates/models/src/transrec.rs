@@ -8,51 +8,15 @@ use burn::module::{Module, Param, ParamId};
 use burn::tensor::Tensor;
 use seqrec_data::{Batch, TrainingStats};
 use seqrec_kernels::{add, lookup, with_length};
-use serde::{Deserialize, Serialize};
 
-use crate::config::check_dim;
+use crate::config::factor_settings;
 use crate::layers::{OutputLayer, UserEmbedding, item_rows};
-use crate::{Architecture, Initializer, InvalidSetting, Model, ModelConfig};
+use crate::{Initializer, Model, ModelConfig};
 
 /// Builds a [`TransRec`].
 pub type TransRecConfig = ModelConfig<TransRecSettings>;
 
-/// The size of a [`TransRec`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TransRecSettings {
-    /// The width of every vector.
-    pub dim: usize,
-}
-
-impl Default for TransRecSettings {
-    fn default() -> Self {
-        Self { dim: 50 }
-    }
-}
-
-impl Architecture for TransRecSettings {
-    type Model = TransRec;
-
-    fn check(&self) -> Result<(), InvalidSetting> {
-        check_dim(self.dim)
-    }
-
-    fn reads_users(&self) -> bool {
-        true
-    }
-
-    fn reads_time(&self) -> bool {
-        false
-    }
-
-    fn build(&self, stats: &TrainingStats, init: &mut Initializer) -> TransRec {
-        TransRec {
-            users: UserEmbedding::new(stats, self.dim, init),
-            translation: init.constant([1, self.dim], 0.0),
-            items: OutputLayer::new(stats, self.dim, init),
-        }
-    }
-}
+factor_settings!(TransRecSettings, TransRec, "The width of every vector.");
 
 /// The TransRec model.
 #[derive(Module, Debug)]
@@ -60,6 +24,16 @@ pub struct TransRec {
     users: UserEmbedding,
     translation: Param<Tensor<2>>,
     items: OutputLayer,
+}
+
+impl TransRec {
+    fn new(dim: usize, stats: &TrainingStats, init: &mut Initializer) -> Self {
+        Self {
+            users: UserEmbedding::new(stats, dim, init),
+            translation: init.constant([1, dim], 0.0),
+            items: OutputLayer::new(stats, dim, init),
+        }
+    }
 }
 
 impl Model for TransRec {

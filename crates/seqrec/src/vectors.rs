@@ -1,7 +1,7 @@
 //! A model's item and user vectors, for a vector index or another model.
 
 use seqrec_kernels::to_host;
-use seqrec_models::{AnyModel, Model};
+use seqrec_models::{Architecture, Model};
 
 use crate::recommender::{augment, history_of};
 use crate::{Error, Recommender, Request};
@@ -23,9 +23,9 @@ pub struct ItemVector<'a> {
 impl Recommender {
     /// The width of the vectors.
     pub(crate) fn dim(&self) -> Result<usize, Error> {
-        match self.model() {
-            AnyModel::Pop(_) => Err(Error::NoVectors(self.settings().name())),
-            model => Ok(model.output_table().dims()[1]),
+        match self.settings().is_trained() {
+            true => Ok(self.model().output_table().dims()[1]),
+            false => Err(Error::NoVectors(self.settings().name())),
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use burn::module::Module;
 use burn::tensor::Device;
 use seqrec_data::{Dataset, Parts, Stage};
-use seqrec_eval::{Ranking, evaluate, sampled_metrics};
+use seqrec_eval::validation_score;
 use seqrec_models::ModelSettings;
 
 use super::training::{Stopwatch, endless_trainer};
@@ -37,12 +37,7 @@ impl Forecast {
 
         let (cases, scorer) = (parts.cases(Stage::Validation).0, description.scorer(&model));
         let some = &cases[..cases.len().min(TIMED_USERS)];
-        let validate = || match config.eval.choose_by {
-            Ranking::Full => evaluate(&scorer, some, Stage::Validation, &config.eval).map(drop),
-            Ranking::Sampled => {
-                sampled_metrics(&scorer, some, Stage::Validation, &config.eval).map(drop)
-            }
-        };
+        let validate = || validation_score(&scorer, some, &config.eval);
         // The first call also lays out the table, which a real validation does once for all users.
         validate()?;
         let started = Instant::now();

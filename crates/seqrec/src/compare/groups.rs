@@ -14,10 +14,15 @@ pub struct Group {
     pub runs: Vec<RunRecord>,
 }
 
-/// A setting as it stands in a label: `dim=64`.
-pub(crate) fn assignment(key: &str, value: &Value) -> String {
-    let name = key.strip_prefix("model.").or(key.strip_prefix("train.")).unwrap_or(key);
-    format!("{name}={}", as_typed(value))
+/// A row's name with its settings: `sasrec dim=64`.
+pub(crate) fn label<'a>(
+    name: &str,
+    settings: impl IntoIterator<Item = &'a (String, Value)>,
+) -> String {
+    settings.into_iter().fold(name.to_owned(), |label, (key, value)| {
+        let key = key.strip_prefix("model.").or(key.strip_prefix("train.")).unwrap_or(key);
+        format!("{label} {key}={}", as_typed(value))
+    })
 }
 
 /// What makes a run's model what it is. The protocol covers the settings of the data.
@@ -53,8 +58,7 @@ impl Group {
             let name = runs[0].config.model.name();
             let others = groups.iter().filter(|(_, runs)| runs[0].config.model.name() == name);
             let differs = |entry: &&_| others.clone().any(|(other, _)| !other.contains(entry));
-            let words = own.iter().filter(differs).map(|(key, value)| assignment(key, value));
-            Vec::from_iter([name.to_owned()].into_iter().chain(words)).join(" ")
+            label(name, own.iter().filter(differs))
         });
         let labels = Vec::from_iter(labels).into_iter();
         Ok(labels.zip(groups).map(|(label, (_, runs))| Self { label, runs }).collect())

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub use self::groups::Group;
-pub(crate) use self::groups::assignment;
+pub(crate) use self::groups::label;
 pub use self::record::RunRecord;
 pub(crate) use self::record::Summary;
 use crate::experiment::ranks::UserRanks;
@@ -192,7 +192,7 @@ impl RunRecord {
 impl Row {
     /// One of its metrics.
     pub fn value(&self, metric: Metric, ranking: Ranking) -> Spread {
-        (if ranking == Ranking::Full { &self.full } else { &self.sampled })[metric.name()]
+        ranking.pick(&self.sampled, &self.full)[metric.name()]
     }
 
     fn of(Group { label, runs }: &Group) -> Self {

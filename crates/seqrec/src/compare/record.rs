@@ -52,7 +52,7 @@ impl Summary {
 
     pub fn validation_score(&self, ranking: Ranking) -> f64 {
         let Measured { sampled, full, .. } = &self.validation;
-        (if ranking == Ranking::Full { full } else { sampled }).ndcg_10
+        ranking.pick(sampled, full).ndcg_10
     }
 }
 

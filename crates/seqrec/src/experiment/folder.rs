@@ -13,7 +13,7 @@ use super::{Config, Overrides, Phase};
 use crate::Error;
 
 const LOCK: &str = ".lock";
-const CONFIG: &str = "config.toml";
+pub(crate) const CONFIG: &str = "config.toml";
 pub(crate) const MODEL: &str = "model.seqrec";
 const CHECKPOINT: &str = "checkpoint.seqrec";
 const REVERSE_CHECKPOINT: &str = "reverse-checkpoint.seqrec";
@@ -35,13 +35,13 @@ impl RunFolder {
     /// Takes a folder that is missing or empty.
     pub fn create(path: impl Into<PathBuf>) -> Result<Self, Error> {
         let path = path.into();
-        let is_new = !path.exists();
-        fs::create_dir_all(&path).map_err(Error::writing(&path))?;
-        let mut entries = fs::read_dir(&path).map_err(Error::writing(&path))?;
-        if entries.any(|entry| !entry.is_ok_and(|entry| entry.file_name() == LOCK)) {
-            return Err(Error::Occupied(path));
+        if path.exists() {
+            let mut entries = fs::read_dir(&path).map_err(Error::writing(&path))?;
+            if entries.any(|entry| !entry.is_ok_and(|entry| entry.file_name() == LOCK)) {
+                return Err(Error::Occupied(path));
+            }
         }
-        Self::lock(path, is_new)
+        Self::own(&path)
     }
 
     /// Makes the next free folder `<root>/<dataset>-<model>-<number>`.

@@ -4,8 +4,8 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use seqrec_data::{Case, Stage};
-use seqrec_eval::{Augmenter, Ranking, ScoreError, evaluate, sampled_metrics};
+use seqrec_data::Case;
+use seqrec_eval::{Augmenter, ScoreError, validation_score};
 use seqrec_models::AnyModel;
 use seqrec_train::{
     Best, Checkpoint, Ending, EpochRecord, Identity, Status, Supervisor, TrainError,
@@ -85,12 +85,7 @@ impl Supervisor<AnyModel> for Keeper<'_> {
         else {
             return Ok(None);
         };
-        let (scorer, settings) = (description.scorer(model), &description.eval);
-        let metrics = match settings.choose_by {
-            Ranking::Sampled => sampled_metrics(&scorer, validation, Stage::Validation, settings)?,
-            Ranking::Full => evaluate(&scorer, validation, Stage::Validation, settings)?.all.full,
-        };
-        Ok(Some(metrics.ndcg_10))
+        validation_score(&description.scorer(model), validation, &description.eval).map(Some)
     }
 
     fn keep_best(&mut self, model: &AnyModel, best: Best) -> Result<(), TrainError> {

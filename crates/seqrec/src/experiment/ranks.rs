@@ -33,7 +33,7 @@ pub(crate) struct UserRanks {
 
 impl UserRanks {
     pub fn rank(self, ranking: Ranking) -> Option<usize> {
-        (if ranking == Ranking::Full { self.full } else { self.sampled }).map(|rank| rank as usize)
+        ranking.pick(self.sampled, self.full).map(|rank| rank as usize)
     }
 }
 

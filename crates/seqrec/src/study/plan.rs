@@ -11,6 +11,7 @@ use super::rows::{Row, rows};
 use super::sources::Source;
 use super::{Study, StudyError};
 use crate::compare::Summary;
+use crate::experiment::folder::CONFIG;
 use crate::{Config, ConfigError, DataSettings, DataStore, Error, Overrides, Progress, RunFolder};
 
 /// Tells a study's folder from any other, whose files it must not replace.
@@ -98,7 +99,7 @@ impl Folders {
         }
         // A run that was killed before it wrote its config has left nothing else either.
         let is_free = |path: &PathBuf| {
-            !path.join("config.toml").exists() && self.0.iter().all(|(known, _)| known != path)
+            !path.join(CONFIG).exists() && self.0.iter().all(|(known, _)| known != path)
         };
         let mut names = (1..).map(|number| parent.join(format!("{start}{number}")));
         let path = names.find(is_free).expect("numbers do not run out");

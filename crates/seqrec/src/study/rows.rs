@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::file::{Part, Scope, check_distinct};
 use super::sources::Source;
 use super::{Presets, StudyError};
-use crate::compare::assignment;
+use crate::compare::label;
 use crate::{Config, ConfigError, Error, Overrides};
 
 /// More is a mistake: it would take weeks.
@@ -25,13 +25,8 @@ pub(super) struct Row {
 
 impl Row {
     pub fn label(&self) -> String {
-        label(&self.series, &self.point)
+        label(&self.series, &self.point.0)
     }
-}
-
-fn label(series: &str, point: &Overrides) -> String {
-    let words = point.0.iter().map(|(key, value)| assignment(key, value));
-    Vec::from_iter([series.to_owned()].into_iter().chain(words)).join(" ")
 }
 
 fn invalid<T>(problem: String) -> Result<T, Error> {
@@ -88,10 +83,10 @@ pub(super) fn rows(
 ) -> Result<Vec<Row>, Error> {
     let mut rows = Vec::new();
     for (name, model, own) in series(part)? {
-        // `pop` has nothing to train, and a variant's own value stands.
+        // A variant's own value stands.
         let is_swept = |key: &str| {
             applies(&model, key)
-                && !(matches!(model, ModelSettings::Pop(_)) && key.starts_with("train."))
+                && (model.is_trained() || !key.starts_with("train."))
                 && own.only(key).0.is_empty()
         };
         let (lists, fixed) = own.0.iter().cloned().partition(|(_, value)| value.is_array());
@@ -104,7 +99,7 @@ pub(super) fn rows(
             if settings.0.iter().any(|(key, _)| key == "train.seed") {
                 return invalid("train.seed is set by `seeds`, such as seeds = [0, 1, 2]".into());
             }
-            let label = label(&name, &point);
+            let label = label(&name, &point.0);
             let named = |cause: ConfigError| StudyError::Invalid(format!("for {label:?}, {cause}"));
             let mut config = presets(&settings, &source.dataset).map_err(named)?;
             config.train.epochs = config.train.epochs.min(scope.max_epochs.unwrap_or(usize::MAX));
