@@ -1,10 +1,9 @@
 //! Checking that a device gives the CPU's results.
 
-use burn::module::Module;
 use burn::tensor::Device;
 use seqrec_data::{Batch, Dataset, History, LeaveOneOut, Stage};
 use seqrec_kernels::to_host;
-use seqrec_models::{AnyModel, Model, Weights};
+use seqrec_models::{AnyModel, Architecture, Model, Weights};
 use seqrec_train::{Checkpoint, Ending, Examples, Outcome, Supervisor, TrainError, Trainer};
 use serde::Serialize;
 
@@ -63,7 +62,7 @@ pub fn check_parity(
 
     let (mut model, mut gradients, mut loss, mut loss_ratio) =
         (description.model.init(&cpu)?, 0.0, 0.0, None);
-    if model.num_params() > 0 {
+    if config.model.is_trained() {
         gradients = gradient_distance(&run.gradients(device, helpers)?, &run.gradients(&cpu, &[])?);
         let (actual, expected) = (run.fit(device, helpers, &mut ())?, run.fit(&cpu, &[], &mut ())?);
         let first = actual.history[0].loss;

@@ -6,7 +6,7 @@ use burn::module::Module;
 use burn::tensor::Device;
 use seqrec_data::{Dataset, Parts, Stage};
 use seqrec_eval::validation_score;
-use seqrec_models::ModelSettings;
+use seqrec_models::{Architecture, ModelSettings};
 
 use super::training::{Stopwatch, endless_trainer};
 use crate::model_file::Description;
@@ -26,14 +26,14 @@ pub(crate) struct Forecast {
 
 impl Forecast {
     pub fn of(config: &Config, dataset: &Dataset, device: &Device) -> Result<Self, Error> {
+        if !config.model.is_trained() {
+            return Ok(Self::default());
+        }
         let parts = Parts::new(dataset, config.split(dataset)?);
         let histories = parts.training();
         let description =
             Description::new(config, dataset, (parts.items(), parts.users()), &histories);
         let model = description.model.init(device)?;
-        if model.num_params() == 0 {
-            return Ok(Self::default());
-        }
 
         let (cases, scorer) = (parts.cases(Stage::Validation).0, description.scorer(&model));
         let some = &cases[..cases.len().min(TIMED_USERS)];

@@ -6,7 +6,6 @@ mod training;
 
 use std::time::{Duration, Instant};
 
-use burn::module::Module;
 use burn::tensor::Device;
 use seqrec_data::{Counts, Dataset, Filter, LeaveOneOut, Stage, synthetic_log};
 use seqrec_eval::evaluate;
@@ -104,7 +103,7 @@ impl Benchmark {
         let model = description.model.init(device)?;
 
         let mut stopwatch = Stopwatch::start(&devices, (!self.whole_epoch).then_some(self.time));
-        let model = if model.num_params() == 0 {
+        let model = if !self.config.model.is_trained() {
             model
         } else {
             let trainer = endless_trainer(&model, histories, &description, &self.config.train)?;

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use burn::module::Module;
 use seqrec_data::{Case, History, Parts, Split, TrainingStats};
-use seqrec_models::{AnyModel, ModelSettings};
+use seqrec_models::{AnyModel, Architecture, ModelSettings};
 use seqrec_train::{Checkpoint, Ending, Examples, Outcome, TrainError, Trainer};
 
 use super::keeper::{Forward, Keeper};
@@ -54,7 +53,7 @@ impl Experiment<'_> {
         checkpoint
             .iter()
             .try_for_each(|checkpoint| checkpoint.check_epochs(config.train.epochs))?;
-        if untrained.num_params() > 0 && histories.iter().all(|history| history.len() < 2) {
+        if config.model.is_trained() && histories.iter().all(|history| history.len() < 2) {
             return Err(TrainError::NoExamples.into());
         }
         if let Some(folder) = folder {
@@ -161,7 +160,7 @@ impl Experiment<'_> {
         checkpoint: Option<Checkpoint>,
         keeper: &mut Keeper,
     ) -> Result<Outcome<AnyModel>, Error> {
-        if model.num_params() == 0 {
+        if !self.config.model.is_trained() {
             let (history, ending) = (Vec::new(), Ending::EpochCap);
             return Ok(Outcome { model, best: None, history, ms_per_step: 0.0, ending });
         }
