@@ -19,19 +19,23 @@ pub enum Gaps {
 }
 
 impl Gaps {
-    /// `dataset` with these gaps. `training` has each user's first events.
-    pub(crate) fn apply(self, dataset: &Dataset, training: &[History], seed: u64) -> Dataset {
-        let mut pool = match self {
-            Self::Real => return dataset.clone(),
-            Self::None => Vec::new(),
-            Self::Shuffled => {
-                let pairs = training.iter().flat_map(|history| history.events.array_windows());
-                pairs.map(|[before, after]| after.time.since(before.time)).collect()
-            }
+    /// `dataset` with these gaps, unless they are its own. `training` gives each user's first events.
+    pub(crate) fn apply<'a>(
+        self,
+        dataset: &Dataset,
+        training: impl FnOnce() -> Vec<History<'a>>,
+        seed: u64,
+    ) -> Option<Dataset> {
+        let training = match self {
+            Self::Real => return None,
+            Self::None => return Some(dataset.with_gaps(|_, _| 0)),
+            Self::Shuffled => training(),
         };
+        let pairs = training.iter().flat_map(|history| history.events.array_windows());
+        let mut pool = Vec::from_iter(pairs.map(|[before, after]| after.time.since(before.time)));
         pool.shuffle(&mut random(seed, Purpose::Gaps, [0, 0]));
         let mut dealt = pool.iter();
-        dataset.with_gaps(|user, place| {
+        Some(dataset.with_gaps(|user, place| {
             let gap = match place < training[user.index()].events.len() {
                 true => dealt.next(),
                 false => {
@@ -39,6 +43,6 @@ impl Gaps {
                 }
             };
             gap.copied().unwrap_or(0)
-        })
+        }))
     }
 }

@@ -104,10 +104,8 @@ impl<'a> Parts<'a> {
 
     /// Gives the histories other gaps. The split still follows the real times.
     pub fn with_gaps(self, gaps: Gaps, seed: u64) -> Self {
-        if gaps == Gaps::Real {
-            return self;
-        }
-        Self { known: Cow::Owned(gaps.apply(&self.known, &self.training(), seed)), ..self }
+        let changed = gaps.apply(&self.known, || self.training(), seed);
+        Self { known: changed.map_or(self.known, Cow::Owned), ..self }
     }
 
     /// Leaves out the targets up to this time, which the model may have been trained on.
